@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+SETUP := pyproject.toml requirements.lock
+SIMULA := $(or $(CELLTUNE_DATA),../shared/data)/simula
+
+.PHONY: demo test lint bundle lock
+
+demo: .venv/demo.stamp
+	@$(BIN)/celltune demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+# Retrains the shipped bundle.
+bundle: .venv/dev.stamp
+	$(BIN)/celltune-train fit $(SIMULA)/*_share.csv $(SIMULA)/data_no_tx.csv --out exported/default
+
+# Pins what .venv now holds. To upgrade a package, install it there first.
+lock:
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo.stamp: $(SETUP) | $(BIN)/python
+	$(PIP) install --constraint requirements.lock --editable '.[demo]'
+	@touch $@
+
+# The wheels let the packaging tests install Celltune without a network.
+.venv/dev.stamp: $(SETUP) | $(BIN)/python
+	$(PIP) install --constraint requirements.lock --editable '.[dev]'
+	$(PIP) wheel --constraint requirements.lock --wheel-dir .venv/wheels . hatchling editables
+	rm .venv/wheels/celltune-*.whl
+	@touch $@
