@@ -1,0 +1,3 @@
+from celltune.cli import main
+
+main(prog_name="celltune")

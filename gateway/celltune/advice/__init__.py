@@ -1,0 +1,1 @@
+"""From a link and a profile to settings: predictor, budget and advisor."""

@@ -1,0 +1,83 @@
+"""Where the training data ends, and a prediction becomes an extrapolation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from celltune.advice.features import (
+    ECL,
+    MODULE,
+    OPERATOR,
+    PAYLOAD,
+    RAI,
+    RSRP,
+    Features,
+    Floats,
+    Mask,
+)
+from celltune.bundle.manifest import Domain
+from celltune.radio.link import ECL_BELOW_RSRP_DBM
+from celltune.radio.settings import RAIS
+
+# Runs at a coverage level or a worse one, below which a module and operator count as unmeasured.
+FEWEST_RUNS = 6
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Which rows lie outside the data, by reason."""
+
+    foreign: dict[str, Mask]
+    """Unlike what was measured: the truth may lie on either side."""
+    beyond: dict[str, Mask]
+    """Harder than what was measured: it can only be worse than we know."""
+
+    def reasons(self, row: int) -> tuple[str, ...]:
+        return tuple(reason for reason, rows in (self.foreign | self.beyond).items() if rows[row])
+
+    def any(self) -> Mask:
+        rows: Mask = np.logical_or.reduce([*self.foreign.values(), *self.beyond.values()])
+        return rows
+
+    def factors(self, widening: Floats) -> tuple[Floats, Floats]:
+        """By how much each row may be better, and worse, than its range says."""
+        foreign = np.logical_or.reduce(list(self.foreign.values()))
+        return np.where(foreign[:, None], widening, 1), np.where(self.any()[:, None], widening, 1)
+
+
+class Coverage:
+    def __init__(self, domain: Domain) -> None:
+        self._rai_unseen = np.array([rai not in domain.rais for rai in RAIS])
+        payload, rsrp = domain.ranges.get("payload_bytes"), domain.ranges.get("rsrp_dbm")
+        self._most_bytes = payload.high if payload else 0
+        self._weakest_dbm = rsrp.low if rsrp else np.inf
+        # By module and operator; the last place of each, for "unknown", is judged elsewhere.
+        self._worst_ecl = np.full((len(domain.modules) + 1, len(domain.operators) + 1), 2)
+        runs = {(cell.module, cell.operator): cell.runs_by_ecl for cell in domain.cells}
+        for m, module in enumerate(domain.modules):
+            for o, operator in enumerate(domain.operators):
+                by_ecl = runs.get((module, operator), ())
+                self._worst_ecl[m, o] = sum(sum(by_ecl[e:]) >= FEWEST_RUNS for e in range(3)) - 1
+
+    def gaps(self, features: Features) -> Gaps:
+        columns = features.T
+        # fmax turns NaN into -1, the last place.
+        module, operator, rai = np.fmax(columns[[MODULE, OPERATOR, RAI]], -1).astype(int)
+        guessed_ecl = np.less.outer(columns[RSRP], ECL_BELOW_RSRP_DBM).sum(axis=1)
+        ecl = np.where(np.isnan(columns[ECL]), guessed_ecl, columns[ECL].round())
+        return Gaps(
+            foreign={
+                "the module is unknown or was never measured": module < 0,
+                "the network is unknown or was never measured": operator < 0,
+                "this RAI was never measured": self._rai_unseen[rai],
+            },
+            beyond={
+                f"no payload above {self._most_bytes:.0f} bytes was measured": (
+                    columns[PAYLOAD] > self._most_bytes
+                ),
+                "no signal this weak was measured": columns[RSRP] < np.float32(self._weakest_dbm),
+                "few runs cover this module and network at this coverage level": (
+                    ecl > self._worst_ecl[module, operator]
+                ),
+            },
+        )

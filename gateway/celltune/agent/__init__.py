@@ -1,0 +1,1 @@
+"""The long-running process that tunes modems and reports on them."""

@@ -1,0 +1,184 @@
+"""The agent's TOML file, checked whole before anything is touched. See docs/gateway.md."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from celltune.agent.host import default_gateway_id, default_state_dir
+from celltune.errors import FieldError, InputError
+from celltune.files import read_bytes
+from celltune.mqtt.broker import Broker
+from celltune.mqtt.topics import NAME_PATTERN
+from celltune.radio.durations import DAY_S, parse_duration_s
+from celltune.radio.profile import Profile, parse_profile
+from celltune.radio.settings import Settings, parse_rai
+
+MAX_CONFIG_BYTES = 1 << 20
+MAX_MODEMS = 256
+DEFAULT_BAUD = 9600
+DEFAULT_GRANT_WAIT_S = 20.0
+
+
+@dataclass(frozen=True)
+class ModemConfig:
+    name: str
+    port: str
+    baud: int = DEFAULT_BAUD
+    profile: Profile | None = None
+    """None for a modem that is only observed."""
+    current: Settings = Settings()
+    """How the device's firmware sends today. Its timers are read from the modem instead."""
+    grant_wait_s: float = DEFAULT_GRANT_WAIT_S
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    gateway_id: str
+    state_dir: Path
+    bundle: Path | None
+    check_interval_s: float
+    outbox_messages: int
+    broker: Broker
+    modems: tuple[ModemConfig, ...]
+
+
+class _Gateway(Struct, forbid_unknown_fields=True):
+    id: str | None = None
+    state_dir: str | None = None
+    bundle: str | None = None
+    check_interval: str | float = "5m"
+    outbox_messages: Annotated[int, Meta(ge=10, le=10_000_000)] = 100_000
+
+
+class _Mqtt(Struct, forbid_unknown_fields=True):
+    url: str
+    username: str | None = None
+    password: str | None = None
+    ca_file: str | None = None
+
+
+class _Modem(Struct, forbid_unknown_fields=True):
+    name: str
+    port: Annotated[str, Meta(min_length=1)]
+    baud: Annotated[int, Meta(ge=1200, le=4_000_000)] = DEFAULT_BAUD
+    profile: dict[str, Any] | None = None
+    current_rai: str = "none"
+    current_messages_per_datagram: Annotated[int, Meta(ge=1)] = 1
+    grant_wait: str | float = f"{DEFAULT_GRANT_WAIT_S}s"
+
+
+class _File(Struct, forbid_unknown_fields=True):
+    mqtt: _Mqtt
+    modem: Annotated[list[_Modem], Meta(min_length=1, max_length=MAX_MODEMS)]
+    gateway: _Gateway = msgspec.field(default_factory=_Gateway)
+
+
+def load_config(path: Path) -> Config:
+    try:
+        document = tomllib.loads(read_bytes(path, MAX_CONFIG_BYTES).decode("utf-8-sig"))
+        return _build(path, msgspec.convert(_lower_keys(document), _File))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}. Correct that line") from error
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("`$.", "`").replace("Object", "A table")
+        raise InputError(f"{path}: {problem}. Compare with deploy/celltune.toml") from error
+    except FieldError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _build(path: Path, file: _File) -> Config:
+    def beside_file(text: str | None) -> Path | None:
+        return path.absolute().parent / Path(text).expanduser() if text else None
+
+    gateway, mqtt = file.gateway, file.mqtt
+    with _inside("mqtt."):
+        broker = replace(
+            Broker.at(mqtt.url),
+            ca_file=beside_file(mqtt.ca_file),
+            username=mqtt.username,
+            password=mqtt.password,
+        )
+        if broker.ca_file and not broker.tls:
+            raise FieldError("ca_file", "has no effect without TLS. Start the url with mqtts://")
+        if broker.password is not None and broker.username is None:
+            raise FieldError("password", "needs a username. Add one")
+    modems: list[ModemConfig] = []
+    for place, modem in enumerate(file.modem):
+        with _inside(f"modem[{place}]."):
+            modems.append(_modem(modem, modems))
+    with _inside("gateway."):
+        return Config(
+            path=path,
+            gateway_id=default_gateway_id() if gateway.id is None else _name("id", gateway.id),
+            state_dir=beside_file(gateway.state_dir) or default_state_dir(),
+            bundle=beside_file(gateway.bundle),
+            check_interval_s=_duration_s("check_interval", gateway.check_interval),
+            outbox_messages=gateway.outbox_messages,
+            broker=broker,
+            modems=tuple(modems),
+        )
+
+
+def _modem(modem: _Modem, earlier: list[ModemConfig]) -> ModemConfig:
+    for key in ("name", "port"):
+        if any(getattr(other, key) == getattr(modem, key) for other in earlier):
+            raise FieldError(key, f"{getattr(modem, key)!r} is used twice. Give each its own")
+    with _inside("profile."):
+        profile = None if modem.profile is None else parse_profile(modem.profile)
+    with _inside("current_"):
+        current = Settings(
+            rai=parse_rai(modem.current_rai),
+            messages_per_datagram=modem.current_messages_per_datagram,
+        )
+    grant_wait_s = _duration_s("grant_wait", modem.grant_wait)
+    name = _name("name", modem.name)
+    return ModemConfig(name, modem.port, modem.baud, profile, current, grant_wait_s)
+
+
+def _name(key: str, text: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, text):
+        raise FieldError(
+            key, f"{text[:70]!r} cannot name a topic. Use 1-64 letters, digits, - or _"
+        )
+    return text
+
+
+def _duration_s(key: str, typed: object) -> float:
+    try:
+        duration_s = parse_duration_s(typed)
+    except ValueError as error:
+        raise FieldError(key, str(error)) from error
+    if not 0.1 <= duration_s <= 7 * DAY_S:
+        raise FieldError(key, "must be between 0.1s and 7d")
+    return duration_s
+
+
+def _lower_keys(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_lower_keys(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    lowered: dict[str, Any] = {}
+    for key, item in value.items():
+        if (plain := key.casefold().replace("-", "_")) in lowered:
+            raise FieldError(key, "is given twice, in two spellings. Keep one")
+        lowered[plain] = _lower_keys(item)
+    return lowered
+
+
+@contextmanager
+def _inside(prefix: str) -> Iterator[None]:
+    try:
+        yield
+    except FieldError as error:
+        raise FieldError(prefix + error.field, error.problem) from error

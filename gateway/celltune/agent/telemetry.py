@@ -1,0 +1,80 @@
+"""Findings to the messages that report them."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from celltune.agent.findings import Findings, Forecast, Note, Observation
+from celltune.mqtt import topics
+from celltune.mqtt.messages import Event, State
+from celltune.radio.settings import Timers
+from celltune.store.queue import Entry
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    gateway: str
+    bundle: str
+
+    def events(self, modem: str, notes: Iterable[Note], time: datetime) -> list[Entry]:
+        topic = topics.event(self.gateway, modem)
+        events = (Event(**self._header(modem, time), **note._asdict()) for note in notes)
+        return [Entry(topic, msgspec.json.encode(event), retain=False) for event in events]
+
+    def state(self, modem: str, findings: Findings, time: datetime, outbox_dropped: int) -> Entry:
+        state = State(
+            **self._header(modem, time),
+            reachable=findings.seen is not None,
+            bundle=self.bundle,
+            outbox_dropped=outbox_dropped,
+            **(_observed(findings.seen) if findings.seen else {}),
+            **(_predicted(findings.forecast) if findings.forecast else {}),
+        )
+        return Entry(topics.state(self.gateway, modem), msgspec.json.encode(state), retain=True)
+
+    def _header(self, modem: str, time: datetime) -> dict[str, Any]:
+        stamp = time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return {"id": uuid.uuid4().hex, "time": stamp, "gateway": self.gateway, "modem": modem}
+
+
+def _observed(seen: Observation) -> dict[str, Any]:
+    return {
+        **seen.readings,
+        **vars(seen.link),
+        "registered": seen.registered,
+        "psm_state": seen.psm_state,
+        "edrx_state": seen.edrx_state,
+        **_prefixed("requested", seen.requested),
+        **_prefixed("granted", seen.grant.timers),
+        "granted_ptw_s": seen.grant.ptw_s,
+    }
+
+
+def _predicted(forecast: Forecast) -> dict[str, Any]:
+    advice, granted = forecast.advice, forecast.granted
+    figures = {
+        "energy_j_per_day": granted.energy_j_per_day,
+        "battery_years": granted.battery_years,
+        "battery_years_low": granted.battery_years_low,
+        "battery_years_high": granted.battery_years_high,
+        "delay_s": granted.delay_s,
+        "timers_only_energy_j_per_day": forecast.timers_only.energy_j_per_day,
+        "timers_only_battery_years": forecast.timers_only.battery_years,
+        "baseline_energy_j_per_day": advice.baseline.energy_j_per_day,
+        "baseline_battery_years": advice.baseline.battery_years,
+    }
+    return {
+        **_prefixed("advised", advice.settings),
+        "basis": advice.basis,
+        "extrapolated": advice.extrapolated,
+        "meets_profile": not granted.unmet_needs,
+        **{name: float(f"{value:.6g}") for name, value in figures.items()},
+    }
+
+
+def _prefixed(prefix: str, timers: Timers) -> dict[str, Any]:
+    return {f"{prefix}_{name}": value for name, value in vars(timers).items()}

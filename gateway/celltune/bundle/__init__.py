@@ -1,0 +1,1 @@
+"""Bundles on disk: a manifest and the files that it vouches for."""

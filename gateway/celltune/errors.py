@@ -1,0 +1,30 @@
+"""Errors that a user can act on. Their text says what is wrong, where, and what to do next."""
+
+
+class CelltuneError(Exception):
+    """Shown by the commands as one message, without a traceback."""
+
+
+class InputError(CelltuneError, ValueError):
+    """A value, file or bundle that cannot be used as given."""
+
+
+class FieldError(InputError):
+    """A bad value in a named field, which callers may respell as a flag or a path in a file."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(f"{field}: {problem}")
+        self.field = field
+        self.problem = problem
+
+
+class UnmetNeedError(CelltuneError):
+    """No settings meet the profile. `need` is the profile field that fails."""
+
+    def __init__(self, need: str, why: str) -> None:
+        super().__init__(f"no settings meet {need}: {why}")
+        self.need = need
+
+
+class ModemError(CelltuneError):
+    """A port that cannot be used, or a modem that does not answer as it should."""

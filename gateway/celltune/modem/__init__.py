@@ -1,0 +1,1 @@
+"""Talking to modems: AT framing, the serial port and each family's dialect."""

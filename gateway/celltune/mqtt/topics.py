@@ -1,0 +1,15 @@
+"""Where messages go. Names are checked when configured, so none holds `/`, `+` or `#`."""
+
+NAME_PATTERN = r"[A-Za-z0-9_-]{1,64}"
+
+
+def status(gateway: str) -> str:
+    return f"celltune/{gateway}/status"
+
+
+def state(gateway: str, modem: str) -> str:
+    return f"celltune/{gateway}/modem/{modem}/state"
+
+
+def event(gateway: str, modem: str) -> str:
+    return f"celltune/{gateway}/modem/{modem}/event"

@@ -1,0 +1,173 @@
+"""CSV files as people save them: any common separator, a title on top, blank rows, decimal commas.
+
+Whatever could be read in two ways is refused with its line and column.
+"""
+
+import csv
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO, TypeVar
+
+from celltune.errors import FieldError, InputError
+
+T = TypeVar("T")
+
+MAX_LINE_CHARS = 65_536
+_HEADER_WITHIN_LINES = 50
+_BLOCK_ROWS = 8192
+_SEPARATORS = ",;\t|"
+_MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "unknown"})
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+def column_key(title: str) -> str:
+    """`RSRP (dBm)` and `rsrp_dbm` name the same column."""
+    return re.sub(r"[\W_]+", "_", title.casefold()).strip("_")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().casefold() in _MISSING
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of a table, held by column."""
+
+    table: "Table"
+    lines: list[int]
+    columns: list[tuple[str, ...]]
+
+    def cells(self, key: str) -> tuple[str, ...]:
+        """A column that the file lacks reads as blank."""
+        keys = self.table.keys
+        return self.columns[keys.index(key)] if key in keys else ("",) * len(self.lines)
+
+    def parse(self, key: str, parser: Callable[[str], T]) -> list[T]:
+        """Parse each distinct cell once. The parser rejects a cell by raising ValueError."""
+        cells = self.cells(key)
+        values = {}
+        for cell in dict.fromkeys(cells):
+            try:
+                values[cell] = parser(cell.strip())
+            except ValueError as error:
+                problem = error.problem if isinstance(error, FieldError) else error
+                line = self.lines[cells.index(cell)]
+                raise InputError(
+                    f"{self.table.name}, line {line}, column {key}: {problem}"
+                ) from error
+        return list(map(values.__getitem__, cells))
+
+
+class Table:
+    """A CSV stream, whose header is the first line that names two of the `known` columns."""
+
+    def __init__(self, stream: TextIO, name: str, known: Collection[str]) -> None:
+        self.name = name
+        lines = self._lines(stream)
+        self._header_line, self._separator, titles = self._find_header(lines, known)
+        while not titles[-1].strip():
+            titles.pop()
+        self.titles = [title.strip() for title in titles]
+        self.keys = [column_key(title) for title in titles]
+        self._reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
+        for key, count in Counter(self.keys).items():
+            if count > 1 and key in known:
+                raise InputError(f"{name}: {count} columns are named {key}. Keep one")
+
+    def require(self, keys: Collection[str]) -> None:
+        if absent := [key for key in keys if key not in self.keys]:
+            raise InputError(
+                f"{self.name}, line {self._header_line}: the header lacks {', '.join(absent)}. "
+                f"Add or rename columns so that it has {', '.join(keys)}"
+            )
+
+    def blocks(self) -> Iterator[Block]:
+        rows = self._rows()
+        while numbered := list(islice(rows, _BLOCK_ROWS)):
+            columns = zip(*(row for _, row in numbered), strict=True)
+            yield Block(self, [line for line, _ in numbered], list(columns))
+
+    def number(self, cell: str, *, whole: bool = False) -> float:
+        """The cell's value, or NaN if it is blank."""
+        if is_missing(cell):
+            return math.nan
+        text = cell.replace("\N{MINUS SIGN}", "-")
+        if _GROUPED.fullmatch(text) and (whole or ("," in text and self._separator != ";")):
+            raise ValueError(
+                f"{cell!r} may hold a thousands separator or a decimal mark. "
+                "Write it without grouping, and with a point for decimals"
+            )
+        try:
+            value = float(text.replace(",", "."))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value) or (whole and not value.is_integer()):
+            kind = "a whole number" if whole else "a number"
+            raise ValueError(f"{cell[:40]!r} is not {kind}. Write it without a unit")
+        return value
+
+    def _lines(self, stream: TextIO) -> Iterator[str]:
+        try:
+            for line in iter(partial(stream.readline, MAX_LINE_CHARS + 1), ""):
+                if len(line) > MAX_LINE_CHARS:
+                    raise InputError(
+                        f"{self.name}: a line is over {MAX_LINE_CHARS:,} characters. Is it CSV?"
+                    )
+                yield line
+        except UnicodeDecodeError as error:
+            raise InputError(f'{self.name}: not UTF-8 text. Save it as "CSV UTF-8"') from error
+
+    def _find_header(
+        self, lines: Iterator[str], known: Collection[str]
+    ) -> tuple[int, str, list[str]]:
+        for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), start=1):
+            for separator in _SEPARATORS:
+                cells = csv.reader([line], delimiter=separator, skipinitialspace=True)
+                titles = list(chain.from_iterable(cells))
+                if sum(column_key(title) in known for title in titles) >= 2:
+                    return number, separator, titles
+        raise InputError(
+            f"{self.name}: found no header. Start the file with a line of column names, "
+            f"such as {','.join(islice(known, 7))}"
+        )
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        width = len(self.keys)
+        line = self._header_line
+        try:
+            for row in self._reader:
+                line = self._header_line + self._reader.line_num
+                # Joining exports with `cat` repeats the header.
+                if not "".join(row).strip() or row[:width] == self.titles:
+                    continue
+                if len(row) < width and row[0].startswith("#"):
+                    continue
+                if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
+                    raise InputError(
+                        f"{self.name}, line {line}: {len(row)} cells under a header of {width}. "
+                        f"Give every column a cell, and quote any that holds {self._separator!r}"
+                    )
+                yield line, row[:width]
+        except csv.Error as error:
+            raise InputError(f"{self.name}, after line {line}: {error}. Close the quote") from error
+
+
+@contextmanager
+def open_table(path: Path, known: Collection[str]) -> Iterator[Table]:
+    """Open a CSV file, or standard input for `-`."""
+    is_stdin = str(path) == "-"
+    try:
+        stream = open(  # noqa: SIM115
+            0 if is_stdin else path, encoding="utf-8-sig", newline="", closefd=not is_stdin
+        )
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path and its permissions") from error
+    with stream:
+        yield Table(stream, "standard input" if is_stdin else str(path), known)
