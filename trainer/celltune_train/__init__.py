@@ -1,0 +1,1 @@
+"""The workstation side of Celltune: measurements in, bundles out."""

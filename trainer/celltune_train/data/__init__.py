@@ -1,0 +1,1 @@
+"""Measurement files to one table."""

@@ -1,0 +1,99 @@
+"""The measurement table: one row for each measured connection or paging burst, in file order."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from celltune.bundle.manifest import Source
+from celltune.errors import InputError
+from celltune.tables import Block, Table, open_table
+from celltune_train.data import canonical, simula
+from celltune_train.data.canonical import COLUMNS
+
+MAX_ROWS = 2_000_000
+# Networks release an idle connection within about 265 s.
+_LONGEST_CONNECTION_S = 600
+
+Reader = Callable[[Block, Counter[str]], pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Measurements:
+    table: pd.DataFrame
+    sources: list[Source]
+
+    def of_kind(self, kind: str) -> pd.DataFrame:
+        return self.table[self.table["kind"] == kind].reset_index(drop=True)
+
+
+def read_measurements(paths: Sequence[Path]) -> Measurements:
+    """Read files of any known layout. Their order on the command line does not matter."""
+    by_hash: dict[str, tuple[pd.DataFrame, Source]] = {}
+    for path in paths:
+        frame, source = _read_file(path)
+        if source.sha256 in by_hash:
+            twin = by_hash[source.sha256][1].name
+            raise InputError(f"{path} is the same as {twin}, and would count twice. Name it once")
+        by_hash[source.sha256] = frame, source
+    files = sorted(by_hash.values(), key=lambda file: (file[1].name, file[1].sha256))
+    table = pd.concat([frame for frame, _ in files], ignore_index=True)
+    return Measurements(table, [source for _, source in files])
+
+
+def _read_file(path: Path) -> tuple[pd.DataFrame, Source]:
+    blanked: Counter[str] = Counter()
+    frames, rows = [], 0
+    with open_table(path, (*canonical.REQUIRED, *COLUMNS, *simula.KEYS)) as table:
+        layout, credit, reader = _recognise(table)
+        for block in table.blocks():
+            rows += len(block.lines)
+            if rows > MAX_ROWS:
+                raise InputError(f"{path}: over the limit of {MAX_ROWS:,} rows. Use a sample")
+            frames.append(reader(block, blanked).reindex(columns=COLUMNS))
+    if not frames:
+        raise InputError(f"{path}: there are no rows under the header. Add some, or leave it out")
+    frame = pd.concat(frames, ignore_index=True)
+    dropped = {}
+    for reason, unusable in _drop_rules(frame).items():
+        if count := int(unusable[frame.index].sum()):
+            dropped[reason] = count
+            frame = frame[~unusable[frame.index]]
+    with path.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    bursts = int((frame["kind"] == "paging").sum())
+    connections = len(frame) - bursts
+    source = Source(
+        path.name, sha256, layout, credit, rows, connections, bursts, dropped, dict(+blanked)
+    )
+    return frame, source
+
+
+def _recognise(table: Table) -> tuple[str, str | None, Reader]:
+    if "energyconsumption" not in table.keys:
+        table.require(canonical.REQUIRED)
+        return "canonical", None, canonical.read
+    if "measurement_id" in table.keys:
+        table.require(simula.CONNECTION_KEYS)
+        return "simula connections", simula.CREDIT, simula.read_connections
+    table.require(simula.POOLED_KEYS)
+    return "simula pooled", simula.CREDIT, simula.read_pooled
+
+
+def _drop_rules(frame: pd.DataFrame) -> dict[str, "pd.Series[bool]"]:
+    """A row is counted under the first reason that applies."""
+    is_connection = frame["kind"] == "connection"
+    return {
+        "a downlink, not a send": frame["kind"] == "downlink",
+        "no energy above zero": ~(frame["energy_j"] > 0),
+        "paging burst without an ECL": ~is_connection & frame["ecl"].isna(),
+        "connection without a run, so it cannot be held out": is_connection & frame["run"].isna(),
+        "no connected time above zero": is_connection & ~(frame["connected_s"] > 0),
+        "no payload size": is_connection & frame["payload_bytes"].isna(),
+        f"connected for over {_LONGEST_CONNECTION_S} s, so more than one send": (
+            frame["connected_s"] > _LONGEST_CONNECTION_S
+        ),
+    }

@@ -1,0 +1,57 @@
+"""Measurements to a bundle on disk."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from celltune.bundle.folder import Bundle, read_bundle, write_predictor
+from celltune.bundle.manifest import PredictorCard
+from celltune.errors import InputError
+from celltune_train.data.table import Measurements
+from celltune_train.predictor.dataset import Dataset, make_dataset
+from celltune_train.predictor.export import export
+from celltune_train.predictor.fitting import Progress, fit_predictor
+from celltune_train.predictor.paging import paging_costs
+from celltune_train.predictor.scoring import score
+from celltune_train.report.page import render_report
+
+REPORT = "report.html"
+MAX_CATEGORIES = 16
+
+
+def fit_bundle(measurements: Measurements, folder: Path, seed: int, progress: Progress) -> Bundle:
+    """Nothing is written until every step has succeeded."""
+    data = _dataset(measurements)
+    paging = paging_costs(measurements.of_kind("paging"))
+    fit = fit_predictor(data, seed, progress)
+    model, export_error = export(fit.model, data.domain)
+    card = PredictorCard(
+        seed=seed,
+        libraries={name: version(name) for name in ("celltune", "torch", "onnx")},
+        sources=measurements.sources,
+        runs=len(set(data.runs)),
+        domain=data.domain,
+        held_out=score(data.targets, fit.held_out),
+        left_out=fit.left_out,
+        uncertainty=fit.uncertainty,
+        export_error=float(f"{export_error:.2g}"),
+    )
+    report = render_report(card, paging, data, fit)
+    write_predictor(folder, model, card, paging, beside={REPORT: report.encode()})
+    return read_bundle(folder)
+
+
+def _dataset(measurements: Measurements) -> Dataset:
+    connections = measurements.of_kind("connection")
+    files = ", ".join(source.name for source in measurements.sources)
+    if (runs := connections["run"].nunique()) < 2:
+        raise InputError(
+            f"{files}: usable connections come from {runs} run(s), and holding one out takes two. "
+            "Add measurements, or name each session in the column run"
+        )
+    for column in ("module", "operator"):
+        if (count := connections[column].nunique()) > MAX_CATEGORIES:
+            raise InputError(
+                f"{files}: column {column} has {count} values, over the limit of "
+                f"{MAX_CATEGORIES}. Leave the rare ones blank, or train several bundles"
+            )
+    return make_dataset(connections)

@@ -1,0 +1,1 @@
+"""Training, scoring and exporting the model of one connection."""

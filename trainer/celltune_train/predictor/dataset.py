@@ -1,0 +1,72 @@
+"""Measured connections as the arrays that a model is fitted to and scored on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from celltune.advice.features import QUANTITIES, Features, Floats, encode
+from celltune.bundle.manifest import Cell, Domain, Range
+from celltune.radio.columns import CONNECTION_COLUMNS
+from celltune.radio.link import READING_RANGES
+from celltune.radio.settings import RAIS
+
+READINGS = list(READING_RANGES)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    domain: Domain
+    features: Features
+    targets: Floats
+    """Rows x QUANTITIES, NaN where one was not measured."""
+    runs: NDArray[np.intp]
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    def rows(self, which: NDArray[np.intp] | NDArray[np.bool_]) -> "Dataset":
+        return Dataset(self.domain, self.features[which], self.targets[which], self.runs[which])
+
+
+def make_dataset(connections: pd.DataFrame, domain: Domain | None = None) -> Dataset:
+    """Pair each connection with the last readings from before it.
+
+    That is all that a gateway knows. A connection's own readings are partly its outcome, and
+    would flatter the model.
+    """
+    domain = domain or _domain(connections)
+    runs = connections["run"]
+    known = connections.copy()
+    known[READINGS] = connections.groupby(runs)[READINGS].ffill().groupby(runs).shift()
+    features = encode(domain, {key: known[key].tolist() for key in CONNECTION_COLUMNS})
+    targets = connections.assign(
+        rtt_s=connections["rtt_s"].mask(connections["rai"] == "release"),
+        throughput_bps=8 * connections["payload_bytes"] / connections["connected_s"],
+    )
+    numbered = pd.factorize(runs, sort=True)[0]
+    return Dataset(domain, features, targets[list(QUANTITIES)].to_numpy(float), numbered)
+
+
+def _domain(connections: pd.DataFrame) -> Domain:
+    return Domain(
+        modules=sorted(connections["module"].dropna().unique()),
+        operators=sorted(connections["operator"].dropna().unique()),
+        rais=[rai for rai in RAIS if (connections["rai"] == rai).any()],
+        ranges={
+            key: Range(float(connections[key].min()), float(connections[key].max()))
+            for key in (*READINGS, "payload_bytes")
+            if connections[key].notna().any()
+        },
+        cells=[
+            Cell(str(module), str(operator), _runs_by_ecl(rows))
+            for (module, operator), rows in connections.groupby(["module", "operator"])
+        ],
+    )
+
+
+def _runs_by_ecl(connections: pd.DataFrame) -> tuple[int, int, int]:
+    """A run with no ECL counts as level 0, so that it vouches for no worse one."""
+    levels = connections.groupby("run")["ecl"].median().fillna(0).round()
+    return int((levels == 0).sum()), int((levels == 1).sum()), int((levels == 2).sum())

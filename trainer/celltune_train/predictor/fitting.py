@@ -1,0 +1,81 @@
+"""A finished predictor: trained, calibrated on held-out runs, and scored."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from joblib import Parallel, delayed
+from sklearn.model_selection import GroupKFold
+
+from celltune.advice.features import MODULE, OPERATOR, QUANTITIES, STATISTICS, Floats, Mask
+from celltune.bundle.manifest import Score, Uncertainty
+from celltune_train.predictor.dataset import Dataset
+from celltune_train.predictor.network import Forecaster
+from celltune_train.predictor.scoring import calibrate, score, uncertainty
+from celltune_train.predictor.training import STEPS, forecast, train
+
+FOLDS = 5
+
+Progress = Callable[[int, int], None]
+"""Told how many models are trained, and of how many."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Forecaster
+    held_out: Floats
+    """Each connection's forecast by a model that saw nothing of its run."""
+    left_out: dict[str, dict[str, Score]]
+    uncertainty: Uncertainty
+
+
+def fit_predictor(data: Dataset, seed: int, progress: Progress, steps: int = STEPS) -> Fit:
+    folds = _folds(data, seed)
+    strangers = _strangers(data)
+    withheld = [np.zeros(len(data), bool), *folds, *(rows for _, rows in strangers.values())]
+    models: list[Forecaster] = []
+    jobs = (delayed(train)(data.rows(~rows), seed, steps) for rows in withheld)
+    for model in Parallel(n_jobs=-1, return_as="generator")(jobs):
+        models.append(model)
+        progress(len(models), len(withheld))
+    final, by_fold, by_stranger = models[0], models[1 : 1 + len(folds)], models[1 + len(folds) :]
+
+    raw = np.empty((len(data), len(QUANTITIES), len(STATISTICS)))
+    for model, rows in zip(by_fold, folds, strict=True):
+        raw[rows] = forecast(model, data.features[rows])
+    # A fold's ranges are calibrated on the other folds, so that its coverage is not self-made.
+    held_out = np.empty_like(raw)
+    for model, rows in zip(by_fold, folds, strict=True):
+        _stretch(model, calibrate(data.rows(~rows), raw[~rows]))
+        held_out[rows] = forecast(model, data.features[rows])
+    for model in (final, *by_stranger):
+        _stretch(model, calibrate(data, raw))
+
+    outcomes = {}
+    for model, (name, (column, rows)) in zip(by_stranger, strangers.items(), strict=True):
+        features = data.features[rows]
+        features[:, column] = np.nan
+        outcomes[name] = data.targets[rows], forecast(model, features)
+    left_out = {name: score(*outcome) for name, outcome in outcomes.items()}
+    return Fit(final, held_out, left_out, uncertainty(data, held_out, list(outcomes.values())))
+
+
+def _folds(data: Dataset, seed: int) -> list[Mask]:
+    splitter = GroupKFold(min(FOLDS, len(set(data.runs))), shuffle=True, random_state=seed)
+    splits = splitter.split(data.features, groups=data.runs)
+    return [np.isin(np.arange(len(data)), test) for _, test in splits]
+
+
+def _strangers(data: Dataset) -> dict[str, tuple[int, Mask]]:
+    """Each module's and operator's column and rows, where there are others to learn from."""
+    return {
+        name: (column, rows)
+        for column, names in ((MODULE, data.domain.modules), (OPERATOR, data.domain.operators))
+        for place, name in enumerate(names)
+        if (rows := data.features[:, column] == place).any() and not rows.all()
+    }
+
+
+def _stretch(model: Forecaster, factors: Floats) -> None:
+    model.stretch.copy_(torch.from_numpy(factors))

@@ -1,0 +1,216 @@
+"""The model of one connection.
+
+Energy, connected time and round trip are each a sum of three positive terms:
+
+    tail     waiting for the network's inactivity timer; absent with RAI
+    set-up   waking, random access and release
+    bytes    in proportion to the payload
+
+Each term is exp(intercept + slopes . severity). Severity rises with the ECL, with TX power and as
+RSRP falls, and slopes cannot be negative, so more bytes or a worse link is never cheaper.
+
+Intercepts and slopes are sums of effects: one for everything, one for each module, and so on down
+to each module on each operator with each RAI. The narrower an effect, the more it is penalised, so
+a combination with little data borrows from its neighbours.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from celltune.advice.features import (
+    CONNECTED,
+    ECL,
+    MODULE,
+    NO_RAI,
+    OPERATOR,
+    PAYLOAD,
+    QUANTITIES,
+    RAI,
+    RSRP,
+    TX_POWER,
+)
+from celltune.bundle.manifest import Domain
+from celltune.radio.settings import RAIS
+
+# Throughput follows from connected time, and is not fitted.
+FITTED = len(QUANTITIES) - 1
+HEADS = ("mean", "p10", "p50", "p90", "harmonic mean")
+_TERMS = 3
+_SEVERITIES = 2
+_PAYLOAD_UNIT_BYTES = 512
+
+
+class _Ramp(NamedTuple):
+    """Rises from 0 to 1 as a reading worsens from `start` to `end`."""
+
+    column: int
+    start: float
+    end: float
+    severity: int
+    """The one it feeds at first: 0 for more transmit power, 1 for more repetitions."""
+
+
+_RAMPS = (
+    _Ramp(ECL, 0, 1, 0),
+    _Ramp(ECL, 1, 2, 1),
+    _Ramp(RSRP, -60, -85, 0),
+    _Ramp(RSRP, -85, -100, 0),
+    _Ramp(RSRP, -100, -110, 0),
+    _Ramp(RSRP, -110, -115, 1),
+    _Ramp(RSRP, -115, -120, 1),
+    _Ramp(RSRP, -120, -126, 1),
+    _Ramp(RSRP, -126, -140, 1),
+    _Ramp(TX_POWER, -25, -10, 0),
+    _Ramp(TX_POWER, -10, 10, 0),
+    _Ramp(TX_POWER, 10, 23, 0),
+)
+
+_EFFECT_PENALTIES = {
+    (): 0.02,
+    ("module",): 0.1,
+    ("operator",): 0.1,
+    ("has_rai",): 0.3,
+    ("rai",): 1.0,
+    ("module", "operator"): 1.0,
+    ("module", "has_rai"): 1.0,
+    ("operator", "has_rai"): 1.0,
+    ("operator", "rai"): 3.0,
+    ("module", "operator", "rai"): 10.0,
+}
+# Tails differ freely between networks. A byte's airtime hardly depends on who sends it.
+_TERM_PENALTIES = (0.1, 1.0, 30.0)
+# Where each term starts, for energy (J), connected time (s) and round trip (s).
+_START = ((1.5, 0.2, 0.1), (20.0, 3.0, 1.5), (0.01, 2.0, 2.0))
+
+
+class Network(nn.Module):
+    effects: Tensor
+    effect_penalties: Tensor
+    term_penalties: Tensor
+    start: Tensor
+    ramp_start: Tensor
+    ramps: Tensor
+    ramp_columns: Tensor
+
+    def __init__(self, domain: Domain) -> None:
+        super().__init__()
+        # The last place of each category is for "unknown".
+        self.modules_known = len(domain.modules)
+        self.operators_known = len(domain.operators)
+        effects, penalties = _effects(self.modules_known, self.operators_known)
+        self.register_buffer("effects", effects)
+        self.register_buffer("effect_penalties", penalties)
+        self.register_buffer("term_penalties", torch.tensor(_TERM_PENALTIES)[:, None])
+
+        start = torch.full((FITTED, len(HEADS), _TERMS, 1 + _SEVERITIES), -1.0)
+        start[..., 0] = torch.tensor(_START).log()[:, None]
+        start[:, HEADS.index("p10"), :, 0] -= 0.1
+        start[:, HEADS.index("p90"), :, 0] += 0.2
+        start[:, :, 0, 1:] = -3.0
+        self.register_buffer("start", start)
+        shape = (_TERMS, 1 + _SEVERITIES)
+        self.shared = nn.Parameter(torch.zeros(len(penalties), 1, 1, *shape))
+        self.by_quantity = nn.Parameter(torch.zeros(len(penalties), FITTED, 1, *shape))
+        self.by_head = nn.Parameter(torch.zeros(len(penalties), FITTED, len(HEADS), *shape))
+
+        self.register_buffer("ramp_columns", torch.tensor([ramp.column for ramp in _RAMPS]))
+        self.register_buffer("ramps", torch.tensor([[r.start, r.end] for r in _RAMPS]).float().T)
+        feeds = torch.eye(_SEVERITIES)[[ramp.severity for ramp in _RAMPS]]
+        self.register_buffer("ramp_start", 2 * feeds - 3)
+        # With some readings missing the others must say more, so each of the eight patterns of
+        # known readings has its own weights, and an offset for what stays unknown.
+        self.ramp_weights = nn.Parameter(torch.zeros(len(_RAMPS), _SEVERITIES))
+        self.pattern_weights = nn.Parameter(torch.zeros(8, len(_RAMPS), _SEVERITIES))
+        self.pattern_offsets = nn.Parameter(torch.zeros(7, len(HEADS), _SEVERITIES))
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Rows x FITTED x HEADS, in natural units."""
+        weights = self.shared + self.by_quantity + self.by_head
+        table = self.start + torch.tensordot(self.effects, weights, dims=1)
+        context = self._context(features)
+        exponent = table[..., 0].index_select(0, context)
+        severity = self._severity(features)
+        for place in range(_SEVERITIES):
+            slope = softplus(table[..., 1 + place]).index_select(0, context)
+            exponent = exponent + slope * severity[:, None, :, None, place]
+        payload = features[:, PAYLOAD] / _PAYLOAD_UNIT_BYTES
+        amounts = torch.stack(
+            [(features[:, RAI] == NO_RAI).float(), torch.ones_like(payload), payload], dim=1
+        )
+        return (exponent.exp() * amounts[:, None, None]).sum(-1)
+
+    def penalty(self) -> Tensor:
+        scale = self.effect_penalties[:, None, None, None, None] * self.term_penalties
+        squares = 3 * self.shared**2 + 3 * self.by_quantity**2 + 10 * self.by_head**2
+        ramps = 0.3 * (self.ramp_weights**2).sum() + (self.pattern_weights**2).sum()
+        total: Tensor = (scale * squares).sum() + ramps
+        return total
+
+    def _context(self, features: Tensor) -> Tensor:
+        module = _known_or(features[:, MODULE], self.modules_known)
+        operator = _known_or(features[:, OPERATOR], self.operators_known)
+        pair = module * (self.operators_known + 1) + operator
+        return (pair * len(RAIS) + features[:, RAI]).long()
+
+    def _severity(self, features: Tensor) -> Tensor:
+        missing = features[:, ECL : TX_POWER + 1].isnan().float()
+        pattern = (missing[:, 0] + 2 * missing[:, 1] + 4 * missing[:, 2]).long()
+        start, end = self.ramps
+        risen = (features.index_select(1, self.ramp_columns) - start) / (end - start)
+        risen = _known_or(risen, 0).clamp(0, 1)
+        weights = softplus(self.ramp_start + self.ramp_weights + self.pattern_weights)
+        offsets = torch.cat([torch.zeros_like(self.pattern_offsets[:1]), self.pattern_offsets])
+        known = (risen[:, :, None] * weights.index_select(0, pattern)).sum(1, keepdim=True)
+        return known + offsets.index_select(0, pattern)
+
+
+class Forecaster(nn.Module):
+    """The exported whole: a network's heads, calibrated and ordered, and throughput beside them."""
+
+    stretch: Tensor
+
+    def __init__(self, network: Network, typical_payload_bytes: float) -> None:
+        super().__init__()
+        self.network = network
+        self.typical_payload_bytes = typical_payload_bytes
+        # Factors on p10 and p90, for each RAI and fitted quantity.
+        self.register_buffer("stretch", torch.ones(len(RAIS), FITTED, 2))
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Rows x QUANTITIES x STATISTICS."""
+        payload = _known_or(features[:, PAYLOAD : PAYLOAD + 1], self.typical_payload_bytes)
+        features = torch.cat([features[:, :PAYLOAD], payload, features[:, RAI:]], dim=1)
+        mean, p10, p50, p90, harmonic = self.network(features).unbind(-1)
+        stretch = self.stretch.index_select(0, features[:, RAI].long())
+        # The least or greatest of two rising functions still rises.
+        p10 = torch.minimum(p10 * stretch[..., 0], p50)
+        p90 = torch.maximum(p90 * stretch[..., 1], p50)
+        fitted = torch.stack([torch.maximum(mean, p10), p10, p50, p90], dim=-1)
+        # The mean of bits over time is bits over the harmonic mean of time.
+        times_s = torch.stack([torch.minimum(harmonic, p90), p90, p50, p10], dim=-1)[:, CONNECTED]
+        return torch.cat([fitted, (8 * payload / times_s)[:, None]], dim=1)
+
+
+def _known_or(values: Tensor, otherwise: float) -> Tensor:
+    return torch.where(values.isnan(), otherwise, values)
+
+
+def _effects(modules: int, operators: int) -> tuple[Tensor, Tensor]:
+    """Which effects apply in each context (contexts x effects), and each effect's penalty."""
+    contexts = [
+        {"module": module, "operator": operator, "rai": rai, "has_rai": rai != NO_RAI}
+        for module, operator, rai in product(
+            range(modules + 1), range(operators + 1), range(len(RAIS))
+        )
+    ]
+    applies, penalties = [], []
+    for factors, penalty in _EFFECT_PENALTIES.items():
+        keys = [tuple(context[factor] for factor in factors) for context in contexts]
+        for level in sorted(set(keys)):
+            applies.append([key == level for key in keys])
+            penalties.append(penalty)
+    return torch.tensor(applies).float().T, torch.tensor(penalties)

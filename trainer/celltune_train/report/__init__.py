@@ -1,0 +1,1 @@
+"""The HTML page written beside a bundle."""
