@@ -1,0 +1,256 @@
+"""One pass at a time, over a real pty."""
+
+import json
+import threading
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+import serial
+
+from celltune import Profile
+from celltune.agent.config import ModemConfig
+from celltune.agent.records import Records
+from celltune.agent.tuner import Tuner
+from celltune.clock import Clock
+from celltune.emulator.network import Request, active_bits, tau_bits
+from celltune.radio.settings import Timers
+from support import BC95, N2, emulate
+
+HOURLY = Profile()
+SLEEPY = Request(psm=True, tau=tau_bits(1800), active=active_bits(60))
+
+
+@pytest.fixture(autouse=True)
+def _short_waits(monkeypatch):
+    monkeypatch.setattr("celltune.agent.tuner._GRANT_POLL_S", 0.02)
+    monkeypatch.setattr("celltune.agent.tuner._GRANT_SETTLE_S", 0.1)
+    monkeypatch.setattr("celltune.modem.port._GREETING_TIMEOUT_S", 0.3)
+    monkeypatch.setattr("celltune.modem.port.COMMAND_TIMEOUT_S", 0.5)
+
+
+@pytest.fixture
+def tuner(predictor, tmp_path):
+    def make(path, profile=HOURLY, stop=None, **options):
+        config = ModemConfig("meter", str(path), profile=profile, grant_wait_s=0.6)
+        stop = stop or threading.Event()
+        return closing(Tuner(config, predictor, Records(tmp_path), Clock(), stop, **options))
+
+    return make
+
+
+@pytest.fixture
+def one_pass(tuner):
+    """With a new tuner each time, as after a restart."""
+
+    def run(port, *arguments, **options):
+        with tuner(getattr(port, "path", port), *arguments, **options) as fresh:
+            return fresh.run_pass()
+
+    return run
+
+
+def kinds(findings):
+    return [note.kind for note in findings.notes]
+
+
+def intercept(port, command, handler):
+    """Let `handler` rewrite the emulator's reply to commands that start with `command`."""
+    run = port.modem.run
+    port.modem.run = lambda line, now_s: (
+        handler(run(line, now_s)) if line.startswith(command) else run(line, now_s)
+    )
+
+
+@pytest.mark.parametrize("family", [N2, BC95])
+@pytest.mark.parametrize("echo", [False, True])
+def test_only_what_differs_is_written_and_only_once(one_pass, family, echo):
+    with emulate(family, SLEEPY, rsrp_dbm=-80.5) as port:
+        port.modem.echo = echo
+        first, second = one_pass(port), one_pass(port)
+    assert [write[:9] for write in port.modem.writes] == ["AT+CPSMS="]
+    assert (kinds(first), kinds(second)) == (["changed"], ["unchanged"])
+    assert first.seen.requested == first.seen.grant.timers == Timers(0, 4200)
+    assert first.seen.link.rsrp_dbm == -80.5
+    assert second.forecast.advice.baseline_settings.timers == Timers(60, 1800)
+
+
+def test_the_forecast_follows_the_grant_and_we_do_not_keep_asking(one_pass):
+    with emulate(tau_s=86_400, active_timer_s=120) as port:
+        first, second = one_pass(port), one_pass(port)
+    assert len(port.modem.writes) == 1
+    assert (first.seen.requested, first.seen.grant.timers) == (Timers(0, 4200), Timers(120, 86_400))
+    assert kinds(second) == ["unchanged", "not_granted"]
+    forecast = first.forecast
+    assert forecast.granted.energy_j_per_day > 2 * forecast.advice.predicted.energy_j_per_day
+
+
+def test_ok_without_a_grant_is_not_granted(one_pass):
+    with emulate(grants_psm=False) as port:
+        found = one_pass(port)
+    assert (found.seen.psm_state, found.seen.grant.timers.active_timer_s) == ("not_granted", None)
+    assert found.forecast.granted.energy_j_per_day > 300
+
+
+def test_leftover_edrx_is_switched_off_once(one_pass):
+    profile = Profile(reachable_within_s=10, downlink_path="private_apn")
+    with emulate(BC95, Request(edrx=True, cycle="1101")) as port:
+        first, second = one_pass(port, profile), one_pass(port, profile)
+    assert port.modem.writes == ["AT+CEDRXS=0,5"]
+    assert (first.seen.edrx_state, kinds(second)) == ("off", ["unchanged"])
+
+
+@pytest.mark.parametrize("granted", [True, False])
+def test_a_cycle_that_is_stored_but_off_is_switched_on_once(one_pass, granted):
+    profile = Profile(reachable_within_s=100, downlink_path="private_apn")
+    with emulate(stored=Request(edrx=False, cycle="0101"), grants_edrx=granted) as port:
+        one_pass(port, profile)
+        found = one_pass(port, profile)
+    assert port.modem.writes == ['AT+CEDRXS=1,5,"0101"']
+    assert found.seen.edrx_state == ("granted" if granted else "not_granted")
+
+
+def test_a_grant_that_breaks_the_profile_is_given_back_for_good(one_pass):
+    profile = Profile(listen_after_s=30)
+    with emulate(active_timer_s=0) as port:
+        first = one_pass(port, profile)
+        writes = len(port.modem.writes)
+        second = one_pass(port, profile)
+    assert (kinds(first), kinds(second)) == (["changed", "restored"], ["held_back"])
+    assert "breaks listen_after" in first.notes[1].reason
+    assert (port.modem.stored.psm, port.modem.stored.edrx) == (False, False)
+    assert len(port.modem.writes) == writes
+
+
+def test_a_dearer_grant_is_given_back_with_the_edrx_it_replaced(one_pass):
+    stored = Request(edrx=True, cycle="1010")
+    with emulate(stored=stored, grants_psm=False) as port:
+        found = one_pass(port)
+    assert kinds(found) == ["changed", "restored"]
+    assert found.seen.grant.timers.edrx_s == 327.68
+
+
+def test_a_bad_grant_that_comes_after_a_restart_is_given_back_too(one_pass):
+    profile = Profile(listen_after_s=16)
+    with emulate(active_timer_s=0, grant_delay_s=1000) as port:
+        assert "restored" not in kinds(one_pass(port, profile))
+        port.modem.network = replace(port.modem.network, grant_delay_s=0)
+        port.modem.tick(time.monotonic() + 1000)
+        assert kinds(one_pass(port, profile)) == ["restored"]
+    assert not port.modem.stored.psm
+
+
+def test_losing_the_network_undoes_the_change(one_pass):
+    with emulate() as port:
+
+        def detach_with_psm(lines):
+            port.modem.network = replace(port.modem.network, registered=not port.modem.stored.psm)
+            return lines
+
+        intercept(port, "AT+CPSMS=", detach_with_psm)
+        found = one_pass(port)
+    assert kinds(found) == ["changed", "restored"]
+    assert found.seen.registered
+
+
+def test_a_modem_that_forgets_is_not_rewritten_at_every_pass(tuner):
+    with emulate() as port, tuner(port.path) as running:
+        running.run_pass()
+        port.modem.stored = Request()
+        assert "held_back" in kinds(running.run_pass())
+    assert len(port.modem.writes) == 1
+
+
+def test_the_first_settings_are_on_disk_before_any_write(one_pass, tmp_path):
+    saved = []
+    with emulate(stored=SLEEPY) as port:
+        path = tmp_path / f"modems/{port.modem.imei}.json"
+        intercept(port, "AT+CPSMS=", lambda lines: saved.append(path.read_text()) or lines)
+        one_pass(port)
+    first = json.loads(saved[0])["first"]["requested"]
+    assert first == {"active_timer_s": 60, "tau_s": 1800, "edrx_s": None}
+
+
+def test_a_damaged_record_is_reported_and_not_overwritten(one_pass, tmp_path):
+    with emulate() as port:
+        path = tmp_path / f"modems/{port.modem.imei}.json"
+        path.parent.mkdir()
+        path.write_text("{")
+        assert str(path) in one_pass(port).fault
+    assert (path.read_text(), port.modem.writes) == ("{", [])
+
+
+@pytest.mark.parametrize(
+    ("network", "profile", "dry_run", "expected"),
+    [
+        ({}, None, False, []),
+        ({}, HOURLY, True, ["would_change"]),
+        ({}, Profile(can_change=("rai",)), False, []),
+        ({}, Profile(message_bytes=600), False, ["fault"]),
+        ({"registered": False}, HOURLY, False, ["not_registered"]),
+    ],
+)
+def test_when_nothing_is_written(one_pass, network, profile, dry_run, expected):
+    with emulate(**network) as port:
+        found = one_pass(port, profile, dry_run=dry_run)
+    assert (kinds(found), port.modem.writes) == (expected, [])
+    assert found.seen.link.module == "SARA-N211"
+
+
+def test_unsolicited_lines_inside_replies_change_nothing(one_pass):
+    with emulate(stored=SLEEPY) as port:
+        intercept(port, "AT", lambda lines: ["+CSCON: 1", *lines[:-1], "+CEREG: 2", lines[-1]])
+        assert one_pass(port).seen.grant.timers == Timers(0, 4200)
+
+
+def test_a_late_answer_is_credited_to_no_other_command(tuner):
+    delays_s = [0.7]
+    with emulate() as port, tuner(port.path, None) as running:
+        intercept(port, "AT+COPS?", lambda lines: time.sleep(sum(delays_s)) or lines)
+        assert "no answer to AT+COPS?" in running.run_pass().fault
+        delays_s.clear()
+        assert running.run_pass().seen.link.operator == "24201"
+
+
+@pytest.mark.parametrize(
+    ("command", "reply", "message"),
+    [
+        ("AT", [], "no modem answers at 9600 baud"),
+        ("AT+CEREG", ["+CME ERROR: 13"], "Check that the SIM is in"),
+        ("AT+NUESTATS", ["REBOOT_CAUSE_SECURITY_RESET_PIN", "OK"], "rebooted during AT+NUESTATS"),
+        (("AT+CGMM", "ATI"), ["SIM7020E", "OK"], "calls itself 'SIM7020E"),
+    ],
+)
+def test_a_modem_that_cannot_be_driven_is_left_alone(one_pass, command, reply, message):
+    with emulate() as port:
+        intercept(port, command, lambda _: reply)
+        found = one_pass(port)
+    assert message in found.fault
+    assert (found.seen, port.modem.writes) == (None, [])
+
+
+def test_a_locked_port_is_named(one_pass):
+    with emulate() as port, serial.Serial(port.path, exclusive=True):
+        assert "perhaps a running agent" in one_pass(port).fault
+
+
+def test_unplugging_and_replugging_another_module(tuner, tmp_path):
+    link = tmp_path / "port"
+    with tuner(link) as running:
+        with emulate(N2) as port:
+            link.symlink_to(port.path)
+            assert running.run_pass().seen.link.module == "SARA-N211"
+        assert "went away" in running.run_pass().fault
+        with emulate(BC95, imei="009999999999999") as port:
+            link.unlink()
+            link.symlink_to(port.path)
+            assert running.run_pass().seen.link.module == "BC95-G"
+
+
+def test_a_stop_cuts_the_wait_short_and_keeps_the_news(one_pass):
+    stop = threading.Event()
+    with emulate(grant_delay_s=1000) as port:
+        intercept(port, "AT+CEREG?", lambda lines: (port.modem.writes and stop.set()) or lines)
+        found = one_pass(port, stop=stop)
+    assert (kinds(found), found.was_cut_short) == (["changed"], True)

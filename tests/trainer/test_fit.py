@@ -1,0 +1,136 @@
+"""Training on made-up connections, whose true costs the tests know."""
+
+import hashlib
+import json
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+
+from celltune import CelltuneError, Link, Predictor, Profile, advise
+from celltune.bundle.folder import default_folder, read_bundle
+from celltune_train.data.table import read_measurements
+from celltune_train.predictor import export
+from celltune_train.predictor.dataset import make_dataset
+from celltune_train.predictor.fitting import fit_predictor
+from celltune_train.predictor.training import train
+from support import ROOT, run
+
+MODULE = "<b>Acme</b> 1"
+
+
+def true_energy_j(rai, ecl, payload_bytes):
+    return (rai == "none") * 3.0 + (0.4 + payload_bytes / 2000) * 2**ecl
+
+
+def made_up(runs=36):
+    rng = np.random.default_rng(0)
+    frames = []
+    for number in range(runs):
+        rai, ecl, payload_bytes = ("none", "release")[number % 2], number % 3, 20 + 13 * number
+        noise = rng.lognormal(0, 0.1, 30)
+        columns = {"run": number, "module": MODULE, "operator": "26201", "ecl": ecl, "rai": rai}
+        frames.append(
+            pd.DataFrame(
+                columns
+                | {
+                    "payload_bytes": payload_bytes,
+                    "energy_j": true_energy_j(rai, ecl, payload_bytes) * noise,
+                    "connected_s": (3 + 20 * (rai == "none")) * noise,
+                }
+            )
+        )
+    return pd.concat(frames)
+
+
+@pytest.fixture(scope="module")
+def measurements(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "bench.csv"
+    made_up().to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="module")
+def data(measurements):
+    return make_dataset(read_measurements([measurements]).of_kind("connection"))
+
+
+@pytest.fixture(scope="module")
+def bundle(measurements):
+    folder = measurements.parent / "bundle"
+    result = run("celltune-train", "fit", measurements, "--out", folder, "--seed", 7)
+    assert result.returncode == 0, result.stderr
+    return folder
+
+
+@pytest.mark.parametrize("rai", ["none", "release"])
+@pytest.mark.parametrize("ecl", [0, 1, 2])
+def test_the_exported_model_learned_the_truth(bundle, rai, ecl):
+    found = Predictor.load(bundle).predict(Link(MODULE, "26201", ecl), 200, rai)
+    truth_j = true_energy_j(rai, ecl, 200)
+    assert found.energy_j.mean == pytest.approx(truth_j, rel=0.12)
+    assert found.energy_j.p10 < truth_j < found.energy_j.p90
+    assert not found.extrapolated
+
+
+def test_what_was_never_measured_is_not_made_up(bundle):
+    predictor, link = Predictor.load(bundle), Link(MODULE, "26201", 0)
+    assert predictor.predict(link, 20).rtt_s is None
+    assert advise(link, Profile(reply=True), predictor=predictor).extrapolated
+    assert predictor.manifest.paging.bursts == (0, 0, 0)
+    assert predictor.manifest.paging.energy_j == Predictor.load().manifest.paging.energy_j
+
+
+def test_the_manifest_says_where_it_came_from(bundle, measurements):
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    card = manifest["predictor"]
+    assert (manifest["format"], card["seed"], card["runs"]) == (1, 7, 36)
+    assert card["sources"][0]["sha256"] == hashlib.sha256(measurements.read_bytes()).hexdigest()
+    assert card["domain"]["ranges"]["payload_bytes"] == {"low": 20, "high": 475}
+    assert 0.05 < card["held_out"]["energy_j"]["median_mape"] < 0.15
+    assert 0.7 < card["held_out"]["energy_j"]["coverage"] < 0.9
+
+
+def test_the_model_is_one_old_enough_file_without_our_paths(bundle):
+    for folder in (bundle, default_folder()):
+        content = read_bundle(folder).contents["predictor.onnx"]
+        model = onnx.load_from_string(content)
+        assert (model.ir_version, [each.version for each in model.opset_import]) == (10, [18])
+        assert str(ROOT).encode() not in content
+        assert b"site-packages" not in content
+    assert {path.name for path in bundle.iterdir()} == {
+        "manifest.json",
+        "predictor.onnx",
+        "report.html",
+    }
+
+
+def test_the_report_is_self_contained_and_names_stay_text(bundle):
+    page = (bundle / "report.html").read_text()
+    assert page.count('src="data:image/png') == page.count("src=") > 0
+    assert "&lt;B&gt;ACME" in page
+
+
+def test_a_seed_gives_the_same_model(data):
+    first, again, other = (
+        fit_predictor(data, seed, lambda *_: None, steps=20).held_out for seed in (1, 1, 2)
+    )
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_an_export_that_disagrees_with_torch_is_refused(data, monkeypatch):
+    honest = export.forecast
+    monkeypatch.setattr(export, "forecast", lambda *arguments: honest(*arguments) * 1.001)
+    with pytest.raises(CelltuneError, match="differs from torch"):
+        export.export(train(data, 0, steps=20), data.domain)
+
+
+def test_one_run_is_too_few_and_nothing_is_written(tmp_path):
+    made_up(runs=1).to_csv(tmp_path / "one.csv", index=False)
+    result = run("celltune-train", "fit", tmp_path / "one.csv", "--out", tmp_path / "bundle")
+    assert result.returncode == 1
+    assert "one.csv: usable connections come from 1 run" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert not (tmp_path / "bundle").exists()
