@@ -141,7 +141,7 @@ class Network(nn.Module):
         amounts = torch.stack(
             [(features[:, RAI] == NO_RAI).float(), torch.ones_like(payload), payload], dim=1
         )
-        return (exponent.exp() * amounts[:, None, None]).sum(-1)
+        return torch.sum(exponent.exp() * amounts[:, None, None], dim=-1)
 
     def penalty(self) -> Tensor:
         scale = self.effect_penalties[:, None, None, None, None] * self.term_penalties
