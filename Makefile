@@ -21,6 +21,7 @@ lint: .venv/dev.stamp
 # Retrains the shipped bundle.
 bundle: .venv/dev.stamp
 	$(BIN)/celltune-train fit $(SIMULA)/*_share.csv $(SIMULA)/data_no_tx.csv --out exported/default
+	$(BIN)/celltune-train advisors exported/default
 
 # Pins what .venv now holds. To upgrade a package, install it there first.
 lock:

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from celltune.advice.advisor import Advice as Advice
+    from celltune.advice.fleet import FleetAdvice as FleetAdvice
     from celltune.advice.outlook import Outlook as Outlook
     from celltune.advice.predictor import Estimate as Estimate
     from celltune.advice.predictor import Prediction as Prediction
     from celltune.advice.predictor import Predictor as Predictor
     from celltune.api import advise as advise
+    from celltune.api import advise_fleet as advise_fleet
     from celltune.api import predict as predict
     from celltune.errors import CelltuneError as CelltuneError
     from celltune.errors import InputError as InputError
@@ -23,6 +25,7 @@ else:
         "Advice": "advice.advisor",
         "CelltuneError": "errors",
         "Estimate": "advice.predictor",
+        "FleetAdvice": "advice.fleet",
         "InputError": "errors",
         "Link": "radio.link",
         "Outlook": "advice.outlook",
@@ -32,6 +35,7 @@ else:
         "Settings": "radio.settings",
         "UnmetNeedError": "errors",
         "advise": "api",
+        "advise_fleet": "api",
         "predict": "api",
     }
     __all__ = list(_HOMES)

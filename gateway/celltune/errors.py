@@ -9,6 +9,10 @@ class InputError(CelltuneError, ValueError):
     """A value, file or bundle that cannot be used as given."""
 
 
+class FormatError(InputError):
+    """A file of a format that this release does not read. It is not damaged: leave it be."""
+
+
 class FieldError(InputError):
     """A bad value in a named field, which callers may respell as a flag or a path in a file."""
 

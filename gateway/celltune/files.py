@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from celltune.errors import InputError
+from celltune.errors import FormatError, InputError
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ def read_versioned_json(
 
 def check_format(path: Path, found: int, version: int) -> None:
     if found != version:
-        raise InputError(
+        raise FormatError(
             f"{path}: format is {found}, and this release reads {version}. Upgrade celltune"
         )
 

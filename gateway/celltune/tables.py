@@ -76,7 +76,9 @@ class Table:
             titles.pop()
         self.titles = [title.strip() for title in titles]
         self.keys = [column_key(title) for title in titles]
-        self._reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
+        self._reader = csv.reader(
+            lines, delimiter=self._separator, skipinitialspace=True, strict=True
+        )
         for key, count in Counter(self.keys).items():
             if count > 1 and key in known:
                 raise InputError(f"{name}: {count} columns are named {key}. Keep one")
@@ -145,7 +147,7 @@ class Table:
             for row in self._reader:
                 line = self._header_line + self._reader.line_num
                 # Joining exports with `cat` repeats the header.
-                if not "".join(row).strip() or row[:width] == self.titles:
+                if not "".join(row).strip("- \t") or row[:width] == self.titles:
                     continue
                 if len(row) < width and row[0].startswith("#"):
                     continue

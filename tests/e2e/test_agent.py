@@ -112,7 +112,7 @@ def test_it_waits_for_a_broker_and_comes_back_after_a_restart(mosquitto, tmp_pat
     broker = mosquitto()
     with (
         emulate() as port,
-        agent(write_config(tmp_path, broker.url, {"meter": port.path}, gateway=OFTEN)) as process,
+        agent(write_config(tmp_path, broker.url, {"meter": port.path})) as process,
     ):
         wait_until(lambda: port.modem.writes)
         for _ in range(2):

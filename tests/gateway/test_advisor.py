@@ -56,6 +56,7 @@ def test_advice_never_breaks_the_profile(link, profile):
     if profile.listen_after_s:
         assert listens
         assert not has_psm or chosen.active_timer_s >= profile.listen_after_s
+        assert (chosen.edrx_s or 0) <= profile.listen_after_s / 2
     if within_s := profile.reachable_within_s:
         assert (chosen.edrx_s or 0) <= within_s
         silent_s = min(gap_s, chosen.poll_interval_s or math.inf)

@@ -90,6 +90,7 @@ def test_extra_columns_are_kept_as_text(predicted):
         (CLEAN.replace(",none", ",yes"), "column rai: 'yes' is no RAI"),
         (CLEAN.replace("rsrp_dbm", "rsrp"), "the header lacks rsrp_dbm"),
         (CLEAN.replace("rsrp_dbm", "ECL"), "2 columns are named ecl"),
+        (CLEAN.replace(",none", ',"none'), "Close the quote"),
         ("", "found no header"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ("x" * 70_000, "over 65,536 characters"),

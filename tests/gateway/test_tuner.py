@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import closing
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 import serial
@@ -24,8 +25,8 @@ SLEEPY = Request(psm=True, tau=tau_bits(1800), active=active_bits(60))
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    monkeypatch.setattr("celltune.agent.tuner._GRANT_POLL_S", 0.02)
-    monkeypatch.setattr("celltune.agent.tuner._GRANT_SETTLE_S", 0.1)
+    monkeypatch.setattr("celltune.agent.visit._GRANT_POLL_S", 0.02)
+    monkeypatch.setattr("celltune.agent.visit._GRANT_SETTLE_S", 0.1)
     monkeypatch.setattr("celltune.modem.port._GREETING_TIMEOUT_S", 0.3)
     monkeypatch.setattr("celltune.modem.port.COMMAND_TIMEOUT_S", 0.5)
 
@@ -111,24 +112,82 @@ def test_a_cycle_that_is_stored_but_off_is_switched_on_once(one_pass, granted):
     assert found.seen.edrx_state == ("granted" if granted else "not_granted")
 
 
-def test_a_grant_that_breaks_the_profile_is_given_back_for_good(one_pass):
-    profile = Profile(listen_after_s=30)
+def test_a_grant_that_breaks_the_profile_is_given_back_for_the_next_best(one_pass):
+    profile = Profile(listen_after_s=50)
     with emulate(active_timer_s=0) as port:
         first = one_pass(port, profile)
         writes = len(port.modem.writes)
         second = one_pass(port, profile)
-    assert (kinds(first), kinds(second)) == (["changed", "restored"], ["held_back"])
+    assert (kinds(first), kinds(second)) == (["changed", "restored", "changed"], ["unchanged"])
     assert "breaks listen_after" in first.notes[1].reason
-    assert (port.modem.stored.psm, port.modem.stored.edrx) == (False, False)
+    assert second.seen.requested == Timers(None, None, 20.48)
     assert len(port.modem.writes) == writes
+
+
+def test_a_forced_tau_that_leaves_the_device_unreachable_ends_without_psm(one_pass):
+    profile = Profile(interval_s=86_400, reachable_within_s=3600, downlink_path="private_apn")
+    with emulate(stored=SLEEPY, tau_s=86_400) as port:
+        found = one_pass(port, profile)
+    assert found.seen.psm_state == "off"
+    assert found.forecast.granted.unmet_needs == ()
+
+
+def test_a_refusal_is_forgotten_after_a_week(one_pass, monkeypatch):
+    profile, later = Profile(listen_after_s=20), Clock().now() + timedelta(days=8)
+    with emulate(active_timer_s=0) as port:
+        one_pass(port, profile)
+        port.modem.network = replace(port.modem.network, active_timer_s=None)
+        assert one_pass(port, profile).seen.psm_state == "off"
+        monkeypatch.setattr(Clock, "now", lambda _: later)
+        assert one_pass(port, profile).seen.grant.timers == Timers(20, 4200)
+
+
+def test_empty_timers_on_the_way_to_a_grant_are_waited_out(one_pass):
+    with emulate(stored=SLEEPY, grant_delay_s=0.4) as port:
+
+        def blank_until_granted(lines):
+            is_waiting = port.modem.writes and tau_bits(4200) not in lines[0]
+            return ['+CEREG: 5,1,"76C1","1A2B3C4",7,,,,', "OK"] if is_waiting else lines
+
+        intercept(port, "AT+CEREG?", blank_until_granted)
+        assert kinds(one_pass(port)) == ["changed"]
+
+
+def test_the_tau_does_not_count_on_polls_that_the_firmware_may_never_make(one_pass):
+    with emulate(stored=Request(psm=True, tau=tau_bits(90_000), active=active_bits(60))) as port:
+        found = one_pass(port, Profile(interval_s=86_400, reachable_within_s=600))
+    assert found.seen.requested.tau_s > 86_400
+    assert (
+        found.forecast.timers_only.energy_j_per_day < found.forecast.baseline.energy_j_per_day < 10
+    )
+
+
+def test_firmware_without_edrx_is_asked_once_and_gets_the_next_best(one_pass):
+    profile, sent = Profile(reachable_within_s=100, downlink_path="private_apn"), []
+    with emulate(stored=SLEEPY) as port:
+        run = port.modem.run
+        port.modem.run = lambda line, now_s: (
+            (sent.append(line) or ["ERROR"]) if "CEDRX" in line else run(line, now_s)
+        )
+        first, second = one_pass(port, profile), one_pass(port, profile)
+    assert 'AT+CEDRXS=1,5,"0101" gets ERROR' in first.fault
+    assert (sum("=" in line for line in sent), port.modem.writes) == (1, ["AT+CPSMS=0"])
+    assert (kinds(second), second.seen.edrx_state) == (["unchanged"], "unknown")
+
+
+def test_psm_with_timers_left_to_the_network_can_be_switched_off(one_pass):
+    with emulate(stored=SLEEPY) as port:
+        intercept(port, "AT+CPSMS?", lambda lines: [lines[0][:9] + ",,,,", "OK"])
+        one_pass(port, Profile(reachable_within_s=10, downlink_path="private_apn"))
+    assert port.modem.writes == ["AT+CPSMS=0"]
 
 
 def test_a_dearer_grant_is_given_back_with_the_edrx_it_replaced(one_pass):
     stored = Request(edrx=True, cycle="1010")
     with emulate(stored=stored, grants_psm=False) as port:
         found = one_pass(port)
-    assert kinds(found) == ["changed", "restored"]
-    assert found.seen.grant.timers.edrx_s == 327.68
+    assert kinds(found)[:2] == ["changed", "restored"]
+    assert port.modem.writes[2:4] == ['AT+CEDRXS=1,5,"1010"', "AT+CPSMS=0"]
 
 
 def test_a_bad_grant_that_comes_after_a_restart_is_given_back_too(one_pass):
@@ -137,7 +196,7 @@ def test_a_bad_grant_that_comes_after_a_restart_is_given_back_too(one_pass):
         assert "restored" not in kinds(one_pass(port, profile))
         port.modem.network = replace(port.modem.network, grant_delay_s=0)
         port.modem.tick(time.monotonic() + 1000)
-        assert kinds(one_pass(port, profile)) == ["restored"]
+        assert kinds(one_pass(port, profile))[0] == "restored"
     assert not port.modem.stored.psm
 
 
@@ -150,15 +209,27 @@ def test_losing_the_network_undoes_the_change(one_pass):
 
         intercept(port, "AT+CPSMS=", detach_with_psm)
         found = one_pass(port)
-    assert kinds(found) == ["changed", "restored"]
-    assert found.seen.registered
+        again = one_pass(port)
+    assert kinds(found)[:2] == ["changed", "restored"]
+    assert again.seen.registered
+    assert sum(write.startswith("AT+CPSMS=1") for write in port.modem.writes) == 1
 
 
-def test_a_modem_that_forgets_is_not_rewritten_at_every_pass(tuner):
+def test_so_does_losing_it_after_the_wait(one_pass):
+    with emulate(grant_delay_s=1000) as port:
+        one_pass(port)
+        port.modem.network = replace(port.modem.network, registered=False)
+        assert kinds(one_pass(port)) == ["restored", "not_registered"]
+    assert not port.modem.stored.psm
+
+
+def test_a_modem_that_forgets_is_not_rewritten_at_every_pass(tuner, one_pass):
     with emulate() as port, tuner(port.path) as running:
         running.run_pass()
         port.modem.stored = Request()
         assert "held_back" in kinds(running.run_pass())
+        running.close()
+        assert "held_back" in kinds(one_pass(port))
     assert len(port.modem.writes) == 1
 
 

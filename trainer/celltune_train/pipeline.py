@@ -7,24 +7,28 @@ from celltune.bundle.folder import Bundle, read_bundle, write_predictor
 from celltune.bundle.manifest import PredictorCard
 from celltune.errors import InputError
 from celltune_train.data.table import Measurements
-from celltune_train.predictor.dataset import Dataset, make_dataset
-from celltune_train.predictor.export import export
+from celltune_train.export import export
+from celltune_train.predictor.dataset import Dataset, make_dataset, probes
 from celltune_train.predictor.fitting import Progress, fit_predictor
 from celltune_train.predictor.paging import paging_costs
 from celltune_train.predictor.scoring import score
-from celltune_train.report.page import render_report
+from celltune_train.predictor.training import Kind
+from celltune_train.report.predictor import render_report
 
 REPORT = "report.html"
 MAX_CATEGORIES = 16
 
 
-def fit_bundle(measurements: Measurements, folder: Path, seed: int, progress: Progress) -> Bundle:
+def fit_bundle(
+    measurements: Measurements, folder: Path, seed: int, kind: Kind, progress: Progress
+) -> Bundle:
     """Nothing is written until every step has succeeded."""
     data = _dataset(measurements)
     paging = paging_costs(measurements.of_kind("paging"))
-    fit = fit_predictor(data, seed, progress)
-    model, export_error = export(fit.model, data.domain)
+    fit = fit_predictor(data, seed, progress, kind)
+    model, export_error = export(fit.model, probes(data.domain))
     card = PredictorCard(
+        model=kind,
         seed=seed,
         libraries={name: version(name) for name in ("celltune", "torch", "onnx")},
         sources=measurements.sources,

@@ -1,14 +1,20 @@
 """Advice: the best settings, beside the baseline, with what each change saves and why."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
+from typing import get_args
 
 from celltune.advice.exact import best_settings
+from celltune.advice.learned import LearnedAdvisor
 from celltune.advice.outlook import Outlook, outlooks
+from celltune.advice.predictor import Predictor
 from celltune.advice.reasons import explain
 from celltune.advice.situation import Situation
+from celltune.advice.timing import keep_if_near_tie
+from celltune.errors import FieldError
 from celltune.radio.link import Link
-from celltune.radio.profile import Profile
+from celltune.radio.profile import AdvisorName, Profile
 from celltune.radio.settings import Settings, Timers
 
 
@@ -20,6 +26,8 @@ class Advice:
     baseline: Outlook
     savings_j_per_day: dict[str, float]
     """What timers, RAI and batching save when taken in that order. They add up to the whole."""
+    advisor: str
+    """Who chose. The exact advisor steps in where a learned one would break the profile."""
     reasons: tuple[str, ...]
     extrapolated: bool
     extrapolated_because: tuple[str, ...]
@@ -33,9 +41,21 @@ class Advice:
     basis: str = "predicted"
 
 
-def make_advice(situation: Situation, held: Timers | None) -> Advice:
+@lru_cache(maxsize=8)
+def choose_advisor(predictor: Predictor, name: str) -> LearnedAdvisor | None:
+    """None stands for the exact advisor."""
+    if name not in get_args(AdvisorName):
+        raise FieldError("advisor", f"{name!r} is not one of {', '.join(get_args(AdvisorName))}")
+    return None if name == "exact" else LearnedAdvisor(predictor, name)
+
+
+def make_advice(
+    situation: Situation, held: Timers | None, learned: LearnedAdvisor | None = None
+) -> Advice:
     """`held` is what the modem already requests, if that is known."""
-    advised = best_settings(situation, held)
+    proposed = learned.settings(situation) if learned else None
+    advisor = learned.name if learned and proposed else "exact"
+    advised = keep_if_near_tie(situation, proposed or best_settings({situation: 1}), held)
     # Polling is the application's need and not our doing, so the baseline pays for it too.
     now = replace(situation.current, poll_interval_s=advised.poll_interval_s)
     with_timers = now.with_timers(advised)
@@ -49,10 +69,11 @@ def make_advice(situation: Situation, held: Timers | None) -> Advice:
         baseline_settings=now,
         baseline=baseline,
         savings_j_per_day=dict(zip(("timers", "rai", "batching"), savings_j, strict=True)),
-        reasons=explain(situation, advised, predicted, held),
+        advisor=advisor,
+        reasons=explain(situation, advised, predicted, held, advisor),
         extrapolated=bool(because),
         extrapolated_because=because,
         link=situation.link,
         profile=situation.profile,
-        bundle=situation.predictor.bundle_id,
+        bundle=situation.predictor.bundle.id,
     )

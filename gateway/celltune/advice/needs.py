@@ -53,7 +53,8 @@ def needs_met(profile: Profile, module: Module, plans: Plans, wait_s: Floats) ->
         "reply": (plans.rai != RELEASE) | (not profile.reply),
     }
     if profile.listen_after_s:
-        met["listen_after"] = plans.active_s >= shortest_active_s(profile, plans.edrx_s)
+        is_awake = plans.active_s >= shortest_active_s(profile, plans.edrx_s)
+        met["listen_after"] = is_awake & (2 * plans.edrx_s <= profile.listen_after_s)
     if profile.reachable_within_s is not None:
         hears_its_polls = (plans.rai != RELEASE) | np.isinf(plans.poll_s)
         met["reachable_within"] = (wait_s <= profile.reachable_within_s) & hears_its_polls

@@ -21,9 +21,9 @@ from celltune.advice.features import (
     Floats,
     encode,
 )
-from celltune.advice.runtime import Graph
+from celltune.advice.runtime import Graph, explained
 from celltune.bundle.folder import PREDICTOR, Bundle, default_folder, read_bundle
-from celltune.errors import FieldError, InputError
+from celltune.errors import FieldError
 from celltune.radio.columns import CONNECTION_COLUMNS
 from celltune.radio.link import Link
 from celltune.radio.profile import MAX_PAYLOAD_BYTES
@@ -54,20 +54,15 @@ class Prediction:
 
 class Predictor:
     def __init__(self, bundle: Bundle) -> None:
-        self.bundle_id = bundle.id
+        self.bundle = bundle
         self.manifest = bundle.manifest
         self.card = bundle.manifest.predictor
         self.coverage = Coverage(self.card.domain)
-        try:
+        with explained(bundle.folder / PREDICTOR, "Make the bundle anew with celltune-train fit"):
             self._graph = Graph(bundle.contents[PREDICTOR])
             trial = self._graph.run(self.features(Link(), [1]))
             if trial.shape[1:] != (len(QUANTITIES), len(STATISTICS)) or not (trial > 0).all():
                 raise ValueError("its output is not a forecast")
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise InputError(
-                f"{bundle.folder / PREDICTOR} cannot be run: {error}. "
-                "Make the bundle anew with celltune-train fit"
-            ) from error
 
     @classmethod
     def load(cls, bundle: Path | str | None = None) -> "Predictor":

@@ -9,13 +9,16 @@ from celltune.radio.settings import Settings, Timers
 
 
 def explain(
-    situation: Situation, advised: Settings, outlook: Outlook, held: Timers | None
+    situation: Situation, advised: Settings, outlook: Outlook, held: Timers | None, advisor: str
 ) -> tuple[str, ...]:
+    cautions = [*_nat(situation, advised, outlook), *_wake_pin(situation, advised)]
+    if advisor != "exact":
+        return (f"The {advisor} advisor chose this. A learned policy gives no reasons.", *cautions)
     return (
         *_timers(situation, advised, outlook, held),
-        *_nat(situation, advised, outlook),
         _rai(situation, advised),
         _batching(situation, advised),
+        *cautions,
     )
 
 
@@ -29,7 +32,7 @@ def _timers(
         yield "The timers stay: no others would save enough to be worth a write."
         return
     if advised.active_timer_s is None:
-        yield "PSM is off: staying reachable by paging costs less than waking often enough."
+        yield "PSM is off: paging keeps the device reachable, and sleeping would not cost less."
     else:
         if advised.active_timer_s:
             yield "The active timer is the shortest that still lets a downlink through."
@@ -38,14 +41,17 @@ def _timers(
         if outlook.energy_j_per_day_by_state["tau"]:
             yield "The TAU is the longest that wakes the device in time."
         else:
-            yield "The TAU is just above the gap between uplinks, which restart it, so none is due."
-        if situation.module.sleep_kills_uart:
-            yield (
-                f"Take care: in PSM the {situation.module.name} ignores its serial port "
-                "until its wake pin or the next TAU wakes it."
-            )
+            yield "The TAU is just above the time between sends, which restart it, so none is due."
     if advised.edrx_s:
         yield f"eDRX skips paging, at a wait of up to {format_duration(advised.edrx_s)}."
+
+
+def _wake_pin(situation: Situation, advised: Settings) -> Iterator[str]:
+    if situation.module.sleep_kills_uart and advised.active_timer_s is not None:
+        yield (
+            f"Take care: in PSM the {situation.module.name} ignores its serial port "
+            "until its wake pin or the next TAU wakes it."
+        )
 
 
 def _nat(situation: Situation, advised: Settings, outlook: Outlook) -> Iterator[str]:
@@ -69,6 +75,10 @@ def _rai(situation: Situation, advised: Settings) -> str:
         return "RAI stays, as can_change leaves it out."
     if not situation.module.has_rai:
         return f"No RAI command is known for the {situation.module.name}."
+    if advised.rai == "release_after_reply" and not (
+        situation.profile.reply or advised.poll_interval_s
+    ):
+        return "Have the server answer every uplink: here, RAI after an answer costs the least."
     return {
         "none": "No RAI: on this link it does not help the objective.",
         "release": "No answer is due, so RAI drops the connection right after the uplink.",

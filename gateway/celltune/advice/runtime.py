@@ -1,6 +1,9 @@
 """The only import of onnxruntime."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 # Official builds report to Microsoft unless this is set before they load.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -8,6 +11,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnxruntime  # noqa: TID251
 from numpy.typing import NDArray
+
+from celltune.errors import InputError
 
 
 class Graph:
@@ -25,3 +30,12 @@ class Graph:
     def run(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         output: NDArray[np.float32] = self._session.run(None, {self._input: rows})[0]
         return output
+
+
+@contextmanager
+def explained(path: Path, remedy: str) -> Iterator[None]:
+    """Around loading and trying a model."""
+    try:
+        yield
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise InputError(f"{path} cannot be run: {error}. {remedy}") from error

@@ -1,18 +1,30 @@
 """One link and one profile, against which any plan can be costed and checked."""
 
+from collections.abc import Set
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from celltune.advice import budget, needs
-from celltune.advice.features import CONNECTED, ENERGY, MEAN, RELEASE, RTT, THROUGHPUT, Floats, Mask
+from celltune.advice.features import (
+    CONNECTED,
+    ENERGY,
+    MEAN,
+    NO_RAI,
+    RELEASE,
+    RTT,
+    THROUGHPUT,
+    Floats,
+    Mask,
+)
 from celltune.advice.plans import Plans, Rhythm
 from celltune.advice.predictor import Predictor
 from celltune.errors import FieldError
 from celltune.radio.link import Link
 from celltune.radio.modules import find_module
 from celltune.radio.profile import MAX_PAYLOAD_BYTES, Profile
-from celltune.radio.settings import RAIS, Settings
+from celltune.radio.settings import RAIS, Feature, Settings
 
 POLL_BYTES = 12
 
@@ -39,24 +51,14 @@ class Situation:
         self.link = link
         self.profile = profile
         self.current = current
+        self.avoided: Set[Feature] = frozenset()
         self.module = find_module(link.module)
         if current.messages_per_datagram * profile.message_bytes > MAX_PAYLOAD_BYTES:
             raise FieldError("messages_per_datagram", "makes a datagram larger than UDP allows")
         fits = self.module.max_datagram_bytes // profile.message_bytes
         self.most_messages = max(1, min(fits, 1 + int(profile.max_delay_s // profile.interval_s)))
 
-        ecl = link.likely_ecl
-        # Without PSM the TAU that the modem has is the network's own.
-        network_tau_s = current.tau_s if current.active_timer_s is None else None
-        self.charges = budget.Charges(
-            paging_j=predictor.manifest.paging.energy_j[ecl],
-            tau_j=budget.TAU_J[ecl],
-            attach_j=budget.ATTACH_J[ecl],
-            sleep_w=self.module.sleep_ua * 1e-6 * profile.supply_v,
-            idle_w=self.module.idle_ua * 1e-6 * profile.supply_v,
-            network_tau_s=network_tau_s or budget.NETWORK_TAU_S,
-            paging_window_s=paging_window_s or budget.PAGING_WINDOW_S,
-        )
+        self.charges = self._charges(paging_window_s)
 
         # One run of the model covers every plan. Place n is a batch of n, and place 0 a poll.
         batches = np.arange(1.0 + max(self.most_messages, current.messages_per_datagram))
@@ -65,24 +67,47 @@ class Situation:
         features = predictor.features(link, payloads_bytes)
         self.features = features.reshape(len(batches), len(RAIS), -1)
         means = predictor.run(features)[..., MEAN].T.reshape(-1, len(batches), len(RAIS))
-        self._energy_j, self._connected_s = means[ENERGY], means[CONNECTED]
+        self.energy_j, self.connected_s = means[ENERGY], means[CONNECTED]
         self._throughput_bps = means[THROUGHPUT]
-        self._answer_s = np.where(np.isnan(means[RTT]), means[CONNECTED], means[RTT])
+        self.answer_s = np.where(np.isnan(means[RTT]), means[CONNECTED], means[RTT])
         # RAI acts after the uplink has left, so its time is the same with any. Both a connection
         # that ends with it and a round trip are upper bounds.
-        self._uplink_s = np.minimum(means[CONNECTED, :, RELEASE], self._answer_s.min(axis=1))
+        self._uplink_s = np.minimum(means[CONNECTED, :, RELEASE], self.answer_s.min(axis=1))
+
+    def _charges(self, paging_window_s: float | None) -> budget.Charges:
+        def figure(name: str) -> float | None:
+            """The user's, or else the table's."""
+            own: float | None = getattr(self.profile, name)
+            return getattr(self.module, name) if own is None else own
+
+        ecl, measured_j = self.link.likely_ecl, self.predictor.manifest.paging.energy_j
+        # A datasheet's figure is for good coverage. It worsens as the measured one does.
+        paging_mj = figure("paging_mj")
+        paging_scale = 1 if paging_mj is None else paging_mj / 1000 / measured_j[0]
+        watts_per_ua = 1e-6 * self.profile.supply_v
+        # Without PSM the TAU that the modem has is the network's own.
+        network_tau_s = self.current.tau_s if self.current.active_timer_s is None else None
+        return budget.Charges(
+            paging_j=measured_j[ecl] * paging_scale,
+            tau_j=budget.TAU_J[ecl],
+            attach_j=budget.ATTACH_J[ecl],
+            sleep_w=(figure("sleep_ua") or 0) * watts_per_ua,
+            idle_w=(figure("idle_ua") or 0) * watts_per_ua,
+            network_tau_s=network_tau_s or budget.NETWORK_TAU_S,
+            paging_window_s=paging_window_s or budget.PAGING_WINDOW_S,
+        )
 
     def outcomes(self, plans: Plans, rhythm: Rhythm | None = None) -> Outcomes:
         profile, sends = self.profile, (plans.batch, plans.rai)
         rhythm = rhythm or Rhythm.of(profile, plans.batch, plans.poll_s)
         each = budget.Connections(
-            self._energy_j[sends], self._energy_j[0, plans.rai], self._connected_s[sends]
+            self.energy_j[sends], self.energy_j[0, plans.rai], self.connected_s[sends]
         )
         day = budget.spend_day(profile, plans, rhythm, each, self.charges)
         wait_s = needs.downlink_wait_s(
-            profile, plans, rhythm, self.charges.tau_s(plans), self._answer_s[0, plans.rai]
+            profile, plans, rhythm, self.charges.tau_s(plans), self.answer_s[0, plans.rai]
         )
-        in_flight_s = self._answer_s[sends] if profile.reply else self._uplink_s[plans.batch]
+        in_flight_s = self.answer_s[sends] if profile.reply else self._uplink_s[plans.batch]
         return Outcomes(
             day=day,
             energy_j_per_day=day.total_j,
@@ -91,6 +116,26 @@ class Situation:
             downlink_wait_s=wait_s,
             met=needs.needs_met(profile, self.module, plans, wait_s),
         )
+
+    def without(self, features: Set[Feature]) -> "Situation":
+        """The same, on a network where these features went badly."""
+        narrowed = copy(self)
+        narrowed.avoided = features
+        return narrowed
+
+    def legal(self, plans: Plans, outcomes: Outcomes) -> dict[str, Mask]:
+        """What advice must satisfy: every need, an RAI that does something, nothing avoided."""
+        profile, rules = self.profile, {}
+        if "rai" in profile.can_change:
+            # With no answer on its way, release_after_reply would release nothing.
+            gets_answer = needs.awaits_answer(profile, plans) | ("reply" in profile.can_change)
+            has_rai = self.module.has_rai or self.current.rai != "none"
+            rules["rai"] = (plans.rai == NO_RAI) | has_rai & ((plans.rai == RELEASE) | gets_answer)
+        if "psm" in self.avoided:
+            rules["psm"] = np.isinf(plans.active_s)
+        if "edrx" in self.avoided:
+            rules["edrx"] = plans.edrx_s == 0
+        return rules | outcomes.met
 
     def cost(self, outcomes: Outcomes) -> Floats:
         """The objective; lower is better. On logarithms, weights trade per cent for per cent."""

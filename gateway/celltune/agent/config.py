@@ -1,5 +1,6 @@
 """The agent's TOML file, checked whole before anything is touched. See docs/gateway.md."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from celltune.files import read_bytes
 from celltune.mqtt.broker import Broker
 from celltune.mqtt.topics import NAME_PATTERN
 from celltune.radio.durations import DAY_S, parse_duration_s
-from celltune.radio.profile import Profile, parse_profile
+from celltune.radio.profile import AdvisorName, Profile, parse_profile
 from celltune.radio.settings import Settings, parse_rai
 
 MAX_CONFIG_BYTES = 1 << 20
@@ -36,6 +37,7 @@ class ModemConfig:
     current: Settings = Settings()
     """How the device's firmware sends today. Its timers are read from the modem instead."""
     grant_wait_s: float = DEFAULT_GRANT_WAIT_S
+    advisor: AdvisorName = "exact"
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class _Gateway(Struct, forbid_unknown_fields=True):
     id: str | None = None
     state_dir: str | None = None
     bundle: str | None = None
+    advisor: AdvisorName = "exact"
     check_interval: str | float = "5m"
     outbox_messages: Annotated[int, Meta(ge=10, le=10_000_000)] = 100_000
 
@@ -70,6 +73,7 @@ class _Modem(Struct, forbid_unknown_fields=True):
     port: Annotated[str, Meta(min_length=1)]
     baud: Annotated[int, Meta(ge=1200, le=4_000_000)] = DEFAULT_BAUD
     profile: dict[str, Any] | None = None
+    advisor: AdvisorName | None = None
     current_rai: str = "none"
     current_messages_per_datagram: Annotated[int, Meta(ge=1)] = 1
     grant_wait: str | float = f"{DEFAULT_GRANT_WAIT_S}s"
@@ -98,7 +102,10 @@ def load_config(path: Path) -> Config:
 
 def _build(path: Path, file: _File) -> Config:
     def beside_file(text: str | None) -> Path | None:
-        return path.absolute().parent / Path(text).expanduser() if text else None
+        if text and "\0" in text:
+            raise FieldError("path", f"{text!r} holds a NUL character. Remove it")
+        # Unlike Path's, this leaves an unknown ~user alone.
+        return path.absolute().parent / os.path.expanduser(text) if text else None  # noqa: PTH111
 
     gateway, mqtt = file.gateway, file.mqtt
     with _inside("mqtt."):
@@ -115,7 +122,7 @@ def _build(path: Path, file: _File) -> Config:
     modems: list[ModemConfig] = []
     for place, modem in enumerate(file.modem):
         with _inside(f"modem[{place}]."):
-            modems.append(_modem(modem, modems))
+            modems.append(_modem(modem, modems, gateway.advisor))
     with _inside("gateway."):
         return Config(
             path=path,
@@ -129,7 +136,7 @@ def _build(path: Path, file: _File) -> Config:
         )
 
 
-def _modem(modem: _Modem, earlier: list[ModemConfig]) -> ModemConfig:
+def _modem(modem: _Modem, earlier: list[ModemConfig], advisor: AdvisorName) -> ModemConfig:
     for key in ("name", "port"):
         if any(getattr(other, key) == getattr(modem, key) for other in earlier):
             raise FieldError(key, f"{getattr(modem, key)!r} is used twice. Give each its own")
@@ -142,7 +149,9 @@ def _modem(modem: _Modem, earlier: list[ModemConfig]) -> ModemConfig:
         )
     grant_wait_s = _duration_s("grant_wait", modem.grant_wait)
     name = _name("name", modem.name)
-    return ModemConfig(name, modem.port, modem.baud, profile, current, grant_wait_s)
+    return ModemConfig(
+        name, modem.port, modem.baud, profile, current, grant_wait_s, modem.advisor or advisor
+    )
 
 
 def _name(key: str, text: str) -> str:

@@ -1,6 +1,6 @@
 """What one pass over a modem found, and the conclusions that follow from it. No I/O."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from celltune.advice.advisor import Advice
@@ -10,9 +10,6 @@ from celltune.modem.families.family import Readings
 from celltune.mqtt.messages import EventKind, FeatureState
 from celltune.radio.link import Link
 from celltune.radio.settings import Timers
-
-# A grant that costs this much more than the one before it is given back.
-_DEARER = 1.1
 
 
 class Note(NamedTuple):
@@ -32,6 +29,12 @@ class Observation:
     @property
     def registered(self) -> bool:
         return self.grant.registration.registered
+
+    @property
+    def in_force(self) -> Timers:
+        """The grant. Where the modem cannot say what became of eDRX, its request is presumed."""
+        granted = self.grant.timers
+        return granted if self.grant.edrx else replace(granted, edrx_s=self.requested.edrx_s)
 
     @property
     def psm_state(self) -> FeatureState:
@@ -58,6 +61,8 @@ class Forecast:
     """The granted timers, with the advised RAI and batching."""
     timers_only: Outlook
     """The granted timers, with the firmware as it is."""
+    baseline: Outlook
+    """The timers first found, with the firmware as it is."""
 
 
 @dataclass
@@ -83,16 +88,6 @@ def is_as_requested(requested: Timers, granted: Timers) -> bool:
     )
 
 
-def why_worse(new: Outlook, old: Outlook) -> str | None:
-    """Why a grant should be given back for an earlier one, if it should."""
-    if broken := [need for need in new.unmet_needs if need not in old.unmet_needs]:
-        return f"breaks {' and '.join(broken)}"
-    ratio = new.energy_j_per_day / old.energy_j_per_day
-    if new.unmet_needs == old.unmet_needs and ratio > _DEARER:
-        return f"is predicted to cost {ratio:.1f} times the energy"
-    return None
-
-
 def standing_notes(seen: Observation, forecast: Forecast | None) -> list[Note]:
     """What is amiss with the modem as it now is."""
     if not seen.registered:
@@ -100,7 +95,7 @@ def standing_notes(seen: Observation, forecast: Forecast | None) -> list[Note]:
         cause = f", reject cause {registration.reject_cause}" if registration.reject_cause else ""
         return [Note("not_registered", f"the modem is not registered: {registration.state}{cause}")]
     notes = []
-    requested, granted = seen.requested, seen.grant.timers
+    requested, granted = seen.requested, seen.in_force
     if not is_as_requested(requested, granted):
         reason = f"asked for {requested.describe()}; the network grants {granted.describe()}"
         notes.append(Note("not_granted", reason))

@@ -1,14 +1,18 @@
 """What is remembered of each modem that we have written to, one JSON file each."""
 
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from celltune.files import encode_json, read_versioned_json, replace_files
-from celltune.radio.settings import Timers
+from celltune.radio.settings import Feature, Timers
 
 FORMAT = 1
 _MAX_BYTES = 1 << 20
+
+Time = Annotated[datetime, Meta(tz=True)]
 
 
 class Deal(Struct, frozen=True):
@@ -19,16 +23,32 @@ class Deal(Struct, frozen=True):
     granted: Timers
 
 
+class Refusal(Struct, frozen=True):
+    """A request that went badly."""
+
+    deal: Deal
+    blamed: Feature | None
+    why: str
+    at: Time
+    only_if_unmet: bool
+    """It did no harm but to a profile, so it holds only while its grant breaks the present one."""
+
+
 class Record(Struct, frozen=True):
     first: Deal
     """As the modem was found. Savings are counted from this grant."""
     written: Timers | None = None
     """Our latest request."""
+    written_at: Time | None = None
     fallback: Deal | None = None
-    """What to go back to, while the network has yet to answer that request."""
-    refused: tuple[Deal, ...] = ()
-    """Requests whose grant was worse than what they replaced."""
+    """What to go back to, while the network may yet answer that request."""
+    refused: tuple[Refusal, ...] = ()
     format: int = FORMAT
+
+
+def is_within(then: datetime | None, now: datetime, span: timedelta) -> bool:
+    """Either way round, so that a clock that was set back cannot make a hold last for ever."""
+    return then is not None and abs(now - then) < span
 
 
 class Records:

@@ -53,7 +53,7 @@ class Agent:
         self._stop = threading.Event()
         self._inbox: queue.SimpleQueue[_Report | _Finished | _Stop | Notice] = queue.SimpleQueue()
         predictor = Predictor.load(config.bundle)
-        self._telemetry = Telemetry(config.gateway_id, predictor.bundle_id)
+        self._telemetry = Telemetry(config.gateway_id, predictor.bundle.id)
         records = Records(config.state_dir)
         self._tuners = [
             Tuner(modem, predictor, records, clock, self._stop, dry_run=dry_run)

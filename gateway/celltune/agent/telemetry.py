@@ -64,11 +64,12 @@ def _predicted(forecast: Forecast) -> dict[str, Any]:
         "delay_s": granted.delay_s,
         "timers_only_energy_j_per_day": forecast.timers_only.energy_j_per_day,
         "timers_only_battery_years": forecast.timers_only.battery_years,
-        "baseline_energy_j_per_day": advice.baseline.energy_j_per_day,
-        "baseline_battery_years": advice.baseline.battery_years,
+        "baseline_energy_j_per_day": forecast.baseline.energy_j_per_day,
+        "baseline_battery_years": forecast.baseline.battery_years,
     }
     return {
         **_prefixed("advised", advice.settings),
+        "advisor": advice.advisor,
         "basis": advice.basis,
         "extrapolated": advice.extrapolated,
         "meets_profile": not granted.unmet_needs,

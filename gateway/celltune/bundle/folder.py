@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from celltune.bundle.manifest import FORMAT, Manifest, Paging, PredictorCard
-from celltune.errors import InputError
+from msgspec.structs import replace
+
+from celltune.bundle.manifest import FORMAT, AdvisorCard, Manifest, Paging, PredictorCard
+from celltune.errors import FormatError, InputError
 from celltune.files import encode_json, read_bytes, read_versioned_json, replace_files
 
 MANIFEST = "manifest.json"
@@ -47,12 +49,37 @@ def read_bundle(folder: Path) -> Bundle:
     return Bundle(folder, _sha256(raw)[:12], manifest, contents)
 
 
+def advisor_file(name: str) -> str:
+    return f"advisor-{name}.onnx"
+
+
 def write_predictor(
     folder: Path, model: bytes, card: PredictorCard, paging: Paging, beside: Mapping[str, bytes]
 ) -> None:
-    """Write a bundle, and with it the files `beside`, which the manifest does not cover."""
-    manifest = Manifest(FORMAT, {PREDICTOR: _sha256(model)}, card, paging)
-    replace_files(folder, {**beside, PREDICTOR: model, MANIFEST: encode_json(manifest)})
+    """Replace the predictor, and keep the other parts. Files `beside` stay out of the manifest."""
+    try:
+        manifest = replace(read_bundle(folder).manifest, predictor=card, paging=paging)
+    except FormatError:
+        raise
+    except InputError:  # there is none, or none worth keeping
+        manifest = Manifest(FORMAT, {}, card, paging)
+    _write(folder, manifest, {PREDICTOR: model}, beside)
+
+
+def write_advisors(folder: Path, advisors: Mapping[str, tuple[bytes, AdvisorCard]]) -> None:
+    """Replace these advisors and keep the other parts."""
+    manifest = read_bundle(folder).manifest
+    cards = manifest.advisors | {name: card for name, (_, card) in advisors.items()}
+    parts = {advisor_file(name): model for name, (model, _) in advisors.items()}
+    _write(folder, replace(manifest, advisors=cards), parts, {})
+
+
+def _write(
+    folder: Path, manifest: Manifest, parts: Mapping[str, bytes], beside: Mapping[str, bytes]
+) -> None:
+    files = manifest.files | {name: _sha256(content) for name, content in parts.items()}
+    raw = encode_json(replace(manifest, files=files))
+    replace_files(folder, {**beside, **parts, MANIFEST: raw})
 
 
 def _sha256(content: bytes) -> str:

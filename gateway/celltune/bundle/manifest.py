@@ -25,6 +25,7 @@ class Source(Struct, frozen=True):
     """Rows left out, by reason."""
     blanked: dict[str, int]
     """Cells read as unknown, by reason."""
+    ignored_columns: list[str]
 
 
 class Range(Struct, frozen=True):
@@ -75,6 +76,7 @@ class Uncertainty(Struct, frozen=True):
 
 
 class PredictorCard(Struct, frozen=True):
+    model: str
     seed: int
     libraries: dict[str, str]
     sources: list[Source]
@@ -97,9 +99,26 @@ class Paging(Struct, frozen=True):
     """How many measured bursts each mean rests on. At 0, it is the default bundle's figure."""
 
 
+class AdvisorScore(Struct, frozen=True):
+    """On links and profiles that training never saw. Predicted, like all advice."""
+
+    cases: int
+    improved: float
+    """Of the cases where the exact advisor beats the default settings, the share where it does."""
+    gain: float
+    """Its gain over the best constant policy, as a share of the exact advisor's."""
+
+
+class AdvisorCard(Struct, frozen=True):
+    predictor_sha256: str
+    seed: int
+    score: AdvisorScore
+
+
 class Manifest(Struct, frozen=True):
     format: int
     files: dict[FileName, str]
     """SHA-256 by file name."""
     predictor: PredictorCard
     paging: Paging
+    advisors: dict[str, AdvisorCard] = {}

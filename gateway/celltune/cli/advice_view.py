@@ -1,12 +1,12 @@
 """Advice, laid out for a terminal."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
 
 from rich.console import Console
 from rich.table import Table
 
 from celltune.advice.advisor import Advice
+from celltune.advice.fleet import FleetAdvice, FleetOutlook
 from celltune.advice.outlook import Outlook
 from celltune.cli.figures import joules, life, life_range, timer, wait
 from celltune.cli.plumbing import console
@@ -15,23 +15,18 @@ from celltune.radio.link import Link
 from celltune.radio.profile import Profile
 from celltune.radio.settings import Settings
 
-if TYPE_CHECKING:
-    from celltune.agent.findings import Findings
-
 _NAMES = {"tau": "TAU", "rai": "RAI"}
 
 
 def show_advice(advice: Advice, baseline_source: str) -> None:
     out, profile = console(), advice.profile
     out.print(_link(advice.link), style="bold")
-    out.print(
-        f"{profile.message_bytes} bytes every {format_duration(profile.interval_s)}, "
-        f"objective {profile.objective}. All figures are predicted."
-    )
+    out.print(_traffic(profile))
     if advice.extrapolated:
         _section(out, "Extrapolated, so ranges are wider", advice.extrapolated_because, "yellow")
     out.print()
-    out.print(_comparison(advice))
+    figures = _figures(advice.baseline, profile), _figures(advice.predicted, profile)
+    out.print(_comparison(advice, *figures))
 
     total_j = advice.baseline.energy_j_per_day
     savings = (
@@ -43,21 +38,46 @@ def show_advice(advice: Advice, baseline_source: str) -> None:
     if unmet := advice.baseline.unmet_needs:
         reasons.append(f"The settings now do not meet {' and '.join(unmet)}.")
     _section(out, "Why", reasons)
-    _commands(out, advice)
+    blocks = {
+        "Paste into the modem": advice.at_commands,
+        "Then check what the network granted": advice.at_commands and ("AT+CEREG=4", "AT+CEREG?"),
+        "Send each datagram with": (advice.send_command,) if advice.send_command else (),
+    }
+    _commands(out, blocks)
     _section(out, "Assumptions", [f"Now is {baseline_source}.", _battery(profile)])
 
 
-def show_applied(applied: "Findings") -> None:
-    assert applied.seen is not None and applied.forecast is not None  # noqa: PT018
-    lines = [note.reason for note in applied.notes]
-    lines.append(f"granted: {applied.seen.grant.timers.describe()}")
-    for outlook, firmware in (
-        (applied.forecast.timers_only, "as the firmware sends now"),
-        (applied.forecast.granted, "with the advised RAI and batching"),
-    ):
-        figures = f"{joules(outlook.energy_j_per_day)} a day, {life(outlook.battery_years)}"
-        lines.append(f"predicted {firmware}: {figures}")
-    _section(console(), "On the modem", lines)
+def show_fleet(advice: FleetAdvice, baseline_source: str) -> None:
+    out, target_years = console(), advice.target_years
+    out.print(f"One setting for {advice.sites:,} sites", style="bold")
+    out.print(_traffic(advice.profile))
+    if advice.extrapolated:
+        out.print(f"Extrapolated for {advice.extrapolated_share:.1%} of them.", style="yellow")
+    out.print()
+    figures = (_fleet_figures(each, target_years) for each in (advice.baseline, advice.predicted))
+    out.print(_comparison(advice, *figures))
+    by_module = advice.at_commands_by_module.items()
+    _commands(out, {f"In the firmware, for module {module}": lines for module, lines in by_module})
+    _section(out, "Assumptions", [f"Now is {baseline_source}.", _battery(advice.profile)])
+
+
+def show_applied(lines: list[str], timers_only: Outlook, as_advised: Outlook) -> None:
+    outlooks = {
+        "as the firmware sends now": timers_only,
+        "with the advised RAI and batching": as_advised,
+    }
+    figures = (
+        f"predicted {firmware}: {joules(each.energy_j_per_day)} a day, {life(each.battery_years)}"
+        for firmware, each in outlooks.items()
+    )
+    _section(console(), "On the modem", [*lines, *figures])
+
+
+def _traffic(profile: Profile) -> str:
+    return (
+        f"{profile.message_bytes} bytes every {format_duration(profile.interval_s)}, "
+        f"objective {profile.objective}. All figures are predicted."
+    )
 
 
 def _link(link: Link) -> str:
@@ -72,19 +92,18 @@ def _link(link: Link) -> str:
     return ", ".join(parts)
 
 
-def _comparison(advice: Advice) -> Table:
+def _comparison(
+    advice: Advice | FleetAdvice, now: dict[str, str], advised: dict[str, str]
+) -> Table:
     table = Table("", box=None, pad_edge=False)
     table.add_column("Now", justify="right")
     table.add_column("Advised", justify="right")
-    settings = _settings(advice.baseline_settings), _settings(advice.settings)
-    figures = _figures(advice.baseline, advice.profile), _figures(advice.predicted, advice.profile)
-    for now, advised in (settings, figures):
-        for label in now:
-            if not (label.startswith(" ") and now[label] == advised[label] == joules(0)):
-                is_headline = label in ("Energy a day", "Battery life")
-                table.add_row(label, now[label], advised[label], style="bold" * is_headline)
-        if now is settings[0]:
-            table.add_row()
+    now = {**_settings(advice.baseline_settings), "": "", **now}
+    advised = {**_settings(advice.settings), "": "", **advised}
+    for label in now:
+        if not now[label] == advised[label] == joules(0):
+            is_headline = label.startswith(("Energy a day", "Battery life"))
+            table.add_row(label, now[label], advised[label], style="bold" * is_headline)
     return table
 
 
@@ -119,12 +138,20 @@ def _figures(outlook: Outlook, profile: Profile) -> dict[str, str]:
     return rows
 
 
-def _commands(out: Console, advice: Advice) -> None:
-    blocks = {
-        "Paste into the modem": advice.at_commands,
-        "Then check what the network granted": advice.at_commands and ("AT+CEREG=4", "AT+CEREG?"),
-        "Send each datagram with": (advice.send_command,) if advice.send_command else (),
+def _fleet_figures(outlook: FleetOutlook, target_years: float | None) -> dict[str, str]:
+    rows = {
+        "Energy a day, mean": joules(outlook.energy_j_per_day),
+        "Battery life, median": life(outlook.battery_years),
+        "  worst tenth, at most": life(outlook.battery_years_worst_tenth),
+        "  worst site": life(outlook.battery_years_worst),
     }
+    if target_years is not None:
+        rows[f"Sites that miss {target_years:g} years"] = f"{outlook.share_missing_target:.1%}"
+        rows["  at the low end of their range"] = f"{outlook.share_at_risk:.1%}"
+    return rows
+
+
+def _commands(out: Console, blocks: Mapping[str, tuple[str, ...]]) -> None:
     for title, lines in blocks.items():
         if lines:
             out.print(f"\n{title}", style="bold")

@@ -1,9 +1,7 @@
 """`celltune advise`."""
 
-import threading
-from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, get_args
 
 import click
 
@@ -17,12 +15,7 @@ from celltune.cli.plumbing import (
     start_logging,
     verbose_option,
 )
-from celltune.errors import CelltuneError, ModemError
-
-if TYPE_CHECKING:
-    from celltune.advice.predictor import Predictor
-    from celltune.agent.config import ModemConfig
-    from celltune.agent.findings import Findings
+from celltune.radio.profile import AdvisorName
 
 
 @options.with_options(*options.LINK_OPTIONS, *options.PROFILE_OPTIONS, *options.CURRENT_OPTIONS)
@@ -30,6 +23,23 @@ if TYPE_CHECKING:
 @click.option("--port", metavar="PORT", help="Read the link and the timers from this modem.")
 @click.option("--baud", default=9600, type=click.IntRange(1200, 4_000_000), help="[default: 9600]")
 @click.option("--apply", is_flag=True, help="Write the timers to it, and check the grant.")
+@click.option(
+    "--links",
+    type=click.Path(allow_dash=True, path_type=Path),
+    metavar="FILE",
+    help="A CSV of many sites' links: advise one setting for all.",
+)
+@click.option(
+    "--target-years",
+    type=click.FloatRange(0, 100, min_open=True),
+    help="With --links: report the share of sites that miss this life.",
+)
+@click.option(
+    "--advisor",
+    default="exact",
+    type=click.Choice(get_args(AdvisorName), case_sensitive=False),
+    help="Search, or run a learned policy. [default: exact]",
+)
 @bundle_option
 @json_option
 @verbose_option
@@ -37,6 +47,9 @@ def advise(
     port: str | None,
     baud: int,
     apply: bool,
+    links: Path | None,
+    target_years: float | None,
+    advisor: AdvisorName,
     bundle: Path | None,
     as_json: bool,
     verbose: bool,
@@ -54,71 +67,46 @@ def advise(
         raise click.UsageError(f"--port reads {flag(twice[0])} from the modem. Give one of them")
     if apply and not port:
         raise click.UsageError("--apply needs a modem to write to. Add --port")
+    if links and (port or advisor != "exact"):
+        raise click.UsageError("--links searches over a file's sites. Drop --port and --advisor")
+    if target_years and not links:
+        raise click.UsageError("--target-years is for a fleet. Add --links")
 
     from celltune import api
-    from celltune.advice.advisor import make_advice
+    from celltune.advice.advisor import choose_advisor, make_advice
+    from celltune.advice.fleet import read_links
     from celltune.advice.predictor import Predictor
     from celltune.advice.situation import Situation
+    from celltune.cli import advice_view
+    from celltune.radio.columns import LINK_COLUMNS
+    from celltune.tables import open_table
 
     predictor = Predictor.load(bundle)
-    applied = None
+    source = "the --current flags" if timers_given else "assumed; see the --current flags"
     if port:
         from celltune.agent.config import ModemConfig
+        from celltune.cli.advise_port import advise_port
 
         start_logging(verbose=verbose)
-        modem = ModemConfig("modem", port, baud, profile, current)
-        found = _tune(modem, predictor, apply=False)
-        assert found.forecast is not None
-        advice, source = found.forecast.advice, "what the network grants now"
-        applied = _tune(modem, predictor, apply=True) if apply else None
+        modem = ModemConfig("modem", port, baud, profile, current, advisor=advisor)
+        advise_port(modem, predictor, apply=apply, as_json=as_json)
+    elif links:
+        with open_table(links, (*LINK_COLUMNS, "site", "name", "id")) as table:
+            sites = read_links(table, otherwise=link)
+        with fields_as_flags("current_"):
+            fleet = api.advise_fleet(
+                sites, profile, target_years=target_years, current=current, predictor=predictor
+            )
+        if as_json:
+            print_json(fleet)
+        else:
+            advice_view.show_fleet(fleet, source)
     else:
         with fields_as_flags("current_"):
             situation = Situation(predictor, link, profile, current)
-        advice = make_advice(situation, held=current.timers if timers_given else None)
-        source = "the --current flags" if timers_given else "assumed; see the --current flags"
-    advice = api.with_commands(advice)
-
-    if as_json:
-        print_json({**vars(advice), "applied": applied and _summary(applied)})
-    else:
-        from celltune.cli import advice_view
-
-        advice_view.show_advice(advice, source)
-        if applied:
-            advice_view.show_applied(applied)
-    if applied and any(note.kind not in _WENT_WELL for note in applied.notes):
-        raise CelltuneError("the modem does not run the advice; the notes above say why")
-
-
-# A grant that differs from the request, yet meets the profile and costs no more, is no failure.
-_WENT_WELL = ("changed", "unchanged", "not_granted")
-
-
-def _tune(modem: "ModemConfig", predictor: "Predictor", *, apply: bool) -> "Findings":
-    from celltune.agent.host import default_state_dir
-    from celltune.agent.records import Records
-    from celltune.agent.tuner import Tuner
-    from celltune.clock import Clock
-
-    records = Records(default_state_dir()) if apply else None
-    with closing(Tuner(modem, predictor, records, Clock(), threading.Event())) as tuner:
-        findings = tuner.run_pass()
-    if findings.fault:
-        raise CelltuneError(findings.fault)
-    if findings.forecast is None:
-        reasons = "; ".join(note.reason for note in findings.notes)
-        raise ModemError(f"{modem.port}: {reasons}. Check the antenna and the SIM, and try again")
-    return findings
-
-
-def _summary(applied: "Findings") -> dict[str, Any]:
-    assert applied.seen is not None and applied.forecast is not None  # noqa: PT018
-    return {
-        "requested": applied.seen.requested,
-        "granted": applied.seen.grant.timers,
-        "psm_state": applied.seen.psm_state,
-        "edrx_state": applied.seen.edrx_state,
-        "predicted": applied.forecast.granted,
-        "timers_only": applied.forecast.timers_only,
-        "events": [note._asdict() for note in applied.notes],
-    }
+        held = current.timers if timers_given else None
+        advice = api.with_commands(make_advice(situation, held, choose_advisor(predictor, advisor)))
+        if as_json:
+            print_json(advice)
+        else:
+            advice_view.show_advice(advice, source)

@@ -53,13 +53,12 @@ def _profile_option(spec: Field[Any]) -> click.Option:
     if choices := spec.metadata.get("choices"):
         many = isinstance(default, tuple)
         metavar = ("," if many else "|").join(choices)
-        text += " [default: all]" if many else f" [default: {default}]"
+        shown = ",".join(default) if many else default
     elif name != spec.name:
-        metavar = "DURATION"
-        text += "" if default is None else f" [default: {format_duration(default)}]"
+        metavar, shown = "DURATION", default is not None and format_duration(default)
     else:
-        metavar = "NUMBER"
-        text += f" [default: {default:g}]"
+        metavar, shown = "NUMBER", default is not None and f"{default:g}"
+    text += f" [default: {shown}]" if shown else ""
     return _option(name, str, text, metavar)
 
 

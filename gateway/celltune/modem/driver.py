@@ -8,7 +8,7 @@ from celltune.modem.families import recognise
 from celltune.modem.families.family import Family, Readings
 from celltune.modem.port import AtPort
 from celltune.radio.link import Link
-from celltune.radio.settings import Timers
+from celltune.radio.settings import Feature, Timers
 from celltune.radio.timers import Rat
 
 # The lowest AT+CEREG=n that shows timers, and the one that shows reject causes too.
@@ -66,8 +66,8 @@ class Modem:
         edrx = replies.parse_edrx(self.port.command("AT+CEDRXRDP").lines, self.rat)
         return Grant(registration, edrx)
 
-    def read_request(self) -> Timers:
-        psm = replies.parse_psm_request(self._must("AT+CPSMS?"))
+    def read_request(self, grant: Grant) -> Timers:
+        psm = replies.parse_psm_request(self._must("AT+CPSMS?"), grant.timers.active_timer_s)
         if psm is None:
             raise ModemError(
                 f"{self.port.url}: cannot read AT+CPSMS?. Run with --verbose to see it"
@@ -75,18 +75,20 @@ class Modem:
         edrx_s = replies.parse_edrx_request_s(self.port.command("AT+CEDRXS?").lines, self.rat)
         return replace(psm, edrx_s=edrx_s)
 
-    def commands(self, held: Timers, wanted: Timers) -> list[str]:
-        """The writes that turn one request into the other."""
-        lines = []
-        if self.family.psm_command(held) != (psm := self.family.psm_command(wanted)):
-            lines.append(psm)
+    def commands(self, held: Timers, wanted: Timers) -> dict[Feature, str]:
+        """The writes that turn one request into the other.
+
+        eDRX is first: some firmware lacks it, and then nothing needs undoing.
+        """
+        lines: dict[Feature, str] = {}
         if held.edrx_s != wanted.edrx_s:
-            lines.append(self.family.edrx_command(wanted, self.rat))
+            lines["edrx"] = self.family.edrx_command(wanted, self.rat)
+        if self.family.psm_command(held) != (psm := self.family.psm_command(wanted)):
+            lines["psm"] = psm
         return lines
 
-    def write(self, commands: list[str]) -> None:
-        for command in commands:
-            self._must(command)
+    def write(self, command: str) -> None:
+        self._must(command)
 
     def _identify(self) -> tuple[Family, str]:
         heard: list[str] = []

@@ -61,13 +61,14 @@ def parse_registrations(lines: Iterable[str]) -> list[Registration]:
     return found
 
 
-def parse_psm_request(lines: Iterable[str]) -> Timers | None:
-    """What AT+CPSMS? says that the modem asks for."""
+def parse_psm_request(lines: Iterable[str], granted_active_s: float | None = None) -> Timers | None:
+    """What AT+CPSMS? says that the modem asks for. It may leave T3324 to the network."""
     if not (values := _last_fields("+CPSMS", lines)):
         return None
     if values[0] != "1":
         return Timers()
-    active_s = _maybe(ACTIVE_TIMER.decode_s, _at(values, 4))
+    bits = _at(values, 4)
+    active_s = _maybe(ACTIVE_TIMER.decode_s, bits) if bits else granted_active_s
     return Timers(active_s, _maybe(TAU.decode_s, _at(values, 3)) or None)
 
 

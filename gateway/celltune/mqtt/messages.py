@@ -59,6 +59,7 @@ class State(Message, kw_only=True):
     granted_edrx_s: float | None = None
     granted_ptw_s: float | None = None
 
+    advisor: str | None = None
     advised_active_timer_s: float | None = None
     advised_tau_s: float | None = None
     advised_edrx_s: float | None = None

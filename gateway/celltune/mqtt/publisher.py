@@ -51,9 +51,10 @@ class Publisher:
         self._broker = broker
         self._outbox = outbox
         self._status_topic = topics.status(gateway)
-        # Outbox ids by paho's message id. Status messages have none.
+        # Outbox ids by paho's message id. The status, and state that is sent again, have none.
         self._in_flight: dict[int, int | None] = {}
         self._last_sent_id = 0
+        self._retained: dict[str, bytes] = {}
 
         client = Client(CallbackAPIVersion.VERSION2, f"celltune-{gateway}", protocol=MQTTv311)
         client.will_set(self._status_topic, "offline", qos=1, retain=True)
@@ -92,6 +93,8 @@ class Publisher:
             # Even when this reports no connection, paho keeps the message and resends it.
             sent = self._client.publish(entry.topic, entry.payload, qos=1, retain=entry.retain)
             self._in_flight[sent.mid] = self._last_sent_id = entry_id
+            if entry.retain:
+                self._retained[entry.topic] = entry.payload
 
     def close(self) -> None:
         """A clean disconnect sends no will, so we say offline ourselves."""
@@ -108,8 +111,9 @@ class Publisher:
     def _on_connection(self, problem: str | None) -> None:
         if problem is None:
             log.info("connected to the broker at %s", self._broker)
-            sent = self._client.publish(self._status_topic, "online", qos=1, retain=True)
-            self._in_flight[sent.mid] = None
+            # A broker that restarted may have forgotten what it retained.
+            for topic, payload in {self._status_topic: b"online", **self._retained}.items():
+                self._in_flight[self._client.publish(topic, payload, qos=1, retain=True).mid] = None
             self.problem = None
         elif self.problem is None:
             self.problem = f"cannot deliver to the broker at {self._broker}: {problem}"

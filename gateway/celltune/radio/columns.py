@@ -11,7 +11,8 @@ from celltune.radio.profile import MAX_PAYLOAD_BYTES
 from celltune.radio.settings import parse_rai
 from celltune.tables import Block, Table, is_missing
 
-CONNECTION_COLUMNS = ("module", "operator", *READING_RANGES, "payload_bytes", "rai")
+LINK_COLUMNS = ("module", "operator", *READING_RANGES)
+CONNECTION_COLUMNS = (*LINK_COLUMNS, "payload_bytes", "rai")
 
 # What modems print for "no reading", as it is and divided by ten.
 _SENTINELS = {"ecl": (255,), "rsrp_dbm": (-32768, -3276.8), "tx_power_dbm": (-32768, -3276.8)}

@@ -6,7 +6,7 @@ A field `x_s` is typed by users as `x`, with a unit.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, get_args
+from typing import Any, Literal, SupportsFloat, SupportsIndex, get_args
 
 import msgspec
 
@@ -14,8 +14,9 @@ from celltune.errors import FieldError
 from celltune.radio.durations import DAY_S, format_duration, parse_duration_s
 
 Objective = Literal["energy", "delay", "throughput", "combined"]
+AdvisorName = Literal["exact", "dqn", "ga"]
 DownlinkPath = Literal["nat", "private_apn", "sms"]
-Knob = Literal["timers", "rai", "batching"]
+Knob = Literal["timers", "rai", "batching", "reply"]
 
 MAX_PAYLOAD_BYTES = 65_535
 _YEAR_S = 366 * DAY_S
@@ -41,7 +42,11 @@ class Profile:
     )
     downlink_path: DownlinkPath = _choice("nat", "How downlinks arrive.", DownlinkPath)
     nat_timeout_s: float = _need(60.0, "How long the NAT keeps a silent path open.", 5, _YEAR_S)
-    can_change: tuple[Knob, ...] = _choice(get_args(Knob), "What the advice may change.", Knob)
+    can_change: tuple[Knob, ...] = _choice(
+        ("timers", "rai", "batching"),
+        "What the advice may change. With reply, it may have the server answer every uplink.",
+        Knob,
+    )
     objective: Objective = _choice("energy", "What to optimise.", Objective)
     energy_weight: float = _need(1.0, "Weight of energy in the combined objective.", 0, 1000)
     delay_weight: float = _need(1.0, "Weight of delay in it.", 0, 1000)
@@ -56,6 +61,9 @@ class Profile:
     reattach_interval_s: float = _need(
         30.0 * DAY_S, "Mean time between re-attaches.", 60, 100 * _YEAR_S
     )
+    sleep_ua: float | None = _need(None, "The modem's current in PSM, if you know it.", 0, 1e6)
+    idle_ua: float | None = _need(None, "Its current between paging occasions.", 0, 1e6)
+    paging_mj: float | None = _need(None, "Its energy for one paging occasion at ECL 0.", 0, 1e4)
 
     def __post_init__(self) -> None:
         for spec in fields(self):
@@ -88,6 +96,8 @@ def parse_profile(typed: Mapping[str, object]) -> Profile:
             raise FieldError(key, f"no such field. A profile has {', '.join(specs)}")
         spec = specs[key]
         try:
+            if spec.default is None and str(value).casefold() in ("none", "off"):
+                continue
             if spec.name != key:
                 value = parse_duration_s(value)
             elif "choices" in spec.metadata:
@@ -113,7 +123,10 @@ def _check(name: str, value: Any, about: Mapping[str, Any]) -> None:
                 raise FieldError(name, f"{word!r} is not one of {', '.join(choices)}")
     elif (limits := about["limits"]) and value is not None:
         low, high = limits
-        if not low <= value <= high:
+        if not isinstance(value, SupportsIndex if name.endswith("_bytes") else SupportsFloat):
+            kind = "a whole number" if name.endswith("_bytes") else "a number"
+            raise FieldError(name, f"{value!r} is not {kind}")
+        if not low <= (value := float(value)) <= high:
             show = format_duration if name != typed_name(name) else "{:g}".format
             raise FieldError(
                 typed_name(name), f"{show(value)} must be between {show(low)} and {show(high)}"

@@ -7,6 +7,7 @@ from celltune.errors import FieldError
 from celltune.radio.durations import format_duration
 
 Rai = Literal["none", "release", "release_after_reply"]
+Feature = Literal["psm", "edrx"]
 RAIS: tuple[Rai, ...] = get_args(Rai)
 
 _RAI_SPELLINGS: dict[str, Rai] = {

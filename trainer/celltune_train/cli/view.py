@@ -1,19 +1,27 @@
 """What the trainer prints. Results go to standard output, and the rest to standard error."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.progress import Progress
 from rich.table import Table
 
-from celltune.bundle.folder import Bundle
-from celltune.bundle.manifest import Score, Source
+from celltune.bundle.folder import PREDICTOR, Bundle
+from celltune.bundle.manifest import Score
 from celltune.cli.plumbing import console
+from celltune_train.data.canonical import COLUMNS
+from celltune_train.data.table import Measurements, read_measurements
+
+if TYPE_CHECKING:
+    from celltune_train.advocate.experiment import Results
+    from celltune_train.predictor.evaluation import Evaluation
 
 
-def show_sources(sources: list[Source]) -> None:
-    out = console(stderr=True)
-    for source in sources:
+def read_and_show(files: Sequence[Path]) -> Measurements:
+    out, measurements = console(stderr=True), read_measurements(files)
+    for source in measurements.sources:
         out.print(
             f"{source.name}: {source.rows} rows, kept {source.connections} connections "
             f"and {source.paging_bursts} paging bursts"
@@ -22,31 +30,91 @@ def show_sources(sources: list[Source]) -> None:
             out.print(f"  dropped {count}: {reason}")
         for reason, count in source.blanked.items():
             out.print(f"  read {count} as unknown: {reason}")
+        if source.ignored_columns:
+            out.print(f"  ignored the columns {', '.join(source.ignored_columns)}")
+            out.print(f"  known columns are {', '.join(COLUMNS)}")
+    return measurements
 
 
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[int, int], None]]:
-    with Progress(console=console(stderr=True), transient=True) as bar:
+    """A bar on a terminal, and lines in a log."""
+    out = console(stderr=True)
+    if not out.is_terminal:
+        yield lambda done, total: out.print(f"{title}: {done} of {total}")
+        return
+    with Progress(console=out, transient=True) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def show_bundle(bundle: Bundle) -> None:
-    out = console()
-    card = bundle.manifest.predictor
-    out.print(scores_table(f"{card.runs} runs, held out", card.held_out))
-    if not all(bundle.manifest.paging.bursts):
+    out, manifest = console(), bundle.manifest
+    card = manifest.predictor
+    out.print(_scores(f"{card.runs} runs, held out", card.held_out))
+    if not all(manifest.paging.bursts):
         out.print("Too few paging bursts at some ECL: those costs are the default bundle's.")
     out.print(f"onnxruntime agrees with torch within {card.export_error:.1e}.")
     out.print(f"Wrote bundle {bundle.id} and report.html to {bundle.folder}")
-
-
-def scores_table(title: str, scores: Mapping[str, Score]) -> Table:
-    table = Table(title, box=None, pad_edge=False)
-    for heading in ("Median's error", "In 10-90% range", "Mean's bias"):
-        table.add_column(heading, justify="right")
-    for name, score in scores.items():
-        table.add_row(
-            name, f"{score.median_mape:.1%}", f"{score.coverage:.1%}", f"{score.bias:+.1%}"
+    if any(
+        each.predictor_sha256 != manifest.files[PREDICTOR] for each in manifest.advisors.values()
+    ):
+        out.print(
+            f"Its learned advisors are now stale. Run celltune-train advisors {bundle.folder}"
         )
+
+
+def show_advisors(bundle: Bundle) -> None:
+    rows = (
+        (name, f"{card.score.improved:.1%}", f"{card.score.gain:.1%}")
+        for name, card in bundle.manifest.advisors.items()
+    )
+    headings = "Unseen cases, predicted", "Improved, of improvable", "Share of exact's gain"
+    console().print(_table(headings, rows))
+    console().print(f"Wrote bundle {bundle.id} to {bundle.folder}")
+
+
+def show_evaluation(evaluation: "Evaluation") -> None:
+    out = console()
+    out.print(_scores(f"{evaluation.runs} runs", evaluation.scores))
+    out.print()
+    out.print(
+        _scores("Energy", {name: each["energy_j"] for name, each in evaluation.groups.items()})
+    )
+    out.print(f"\n{evaluation.extrapolated_share:.1%} of the connections are extrapolated.")
+    if evaluation.trained_on:
+        files = ", ".join(evaluation.trained_on)
+        out.print(f"The bundle was trained on {files}, so these scores flatter it.")
+
+
+def show_advocate(results: "Results", page: Path) -> None:
+    out = console()
+    combined = (
+        (
+            f"{each.table}: {each.model}",
+            f"{each.median}",
+            f"{each.low} to {each.high}",
+            f"{each.published}",
+        )
+        for each in results.models
+        if each.objective == "combined" and not each.cleaned
+    )
+    out.print(_table(("Combined R², %, before cleaning", "Median", "Range", "Published"), combined))
+    out.print(f"\nEvery table and figure, with the reasons for each difference: {page}")
+
+
+def _scores(title: str, scores: Mapping[str, Score]) -> Table:
+    rows = (
+        (name, f"{score.median_mape:.1%}", f"{score.coverage:.1%}", f"{score.bias:+.1%}")
+        for name, score in scores.items()
+    )
+    return _table((title, "Median's error", "In 10-90% range", "Mean's bias"), rows)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = Table(headings[0], box=None, pad_edge=False)
+    for heading in headings[1:]:
+        table.add_column(heading, justify="right")
+    for row in rows:
+        table.add_row(*row)
     return table

@@ -1,18 +1,24 @@
 """Measured connections as the arrays that a model is fitted to and scored on."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from celltune.advice.features import QUANTITIES, Features, Floats, encode
+from celltune.advice.features import QUANTITIES, STATISTICS, Features, Floats, encode
 from celltune.bundle.manifest import Cell, Domain, Range
 from celltune.radio.columns import CONNECTION_COLUMNS
 from celltune.radio.link import READING_RANGES
+from celltune.radio.profile import MAX_PAYLOAD_BYTES
 from celltune.radio.settings import RAIS
 
 READINGS = list(READING_RANGES)
+# Throughput follows from connected time, and is not fitted.
+FITTED = len(QUANTITIES) - 1
+# What a model gives for each fitted quantity.
+HEADS = (*STATISTICS, "harmonic mean")
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,20 @@ def make_dataset(connections: pd.DataFrame, domain: Domain | None = None) -> Dat
     )
     numbered = pd.factorize(runs, sort=True)[0]
     return Dataset(domain, features, targets[list(QUANTITIES)].to_numpy(float), numbered)
+
+
+def probes(domain: Domain) -> Features:
+    """Every category, with readings inside the data, beyond it and unknown."""
+    grid = product(
+        [*range(len(domain.modules)), np.nan],
+        [*range(len(domain.operators)), np.nan],
+        [0, 1, 2, np.nan],
+        [-40, -105, -122, -150, np.nan],
+        [-30, 5, 23, np.nan],
+        [1, 300, MAX_PAYLOAD_BYTES, np.nan],
+        range(len(RAIS)),
+    )
+    return np.array(list(grid), dtype=np.float32)
 
 
 def _domain(connections: pd.DataFrame) -> Domain:

@@ -4,16 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from joblib import Parallel, delayed
 from sklearn.model_selection import GroupKFold
 
 from celltune.advice.features import MODULE, OPERATOR, QUANTITIES, STATISTICS, Floats, Mask
 from celltune.bundle.manifest import Score, Uncertainty
-from celltune_train.predictor.dataset import Dataset
-from celltune_train.predictor.network import Forecaster
-from celltune_train.predictor.scoring import calibrate, score, uncertainty
-from celltune_train.predictor.training import STEPS, forecast, train
+from celltune_train.predictor.dataset import FITTED, HEADS, Dataset
+from celltune_train.predictor.forecaster import Forecaster, evaluate
+from celltune_train.predictor.scoring import calibration, score, uncertainty
+from celltune_train.predictor.training import STEPS, Kind, train
 
 FOLDS = 5
 
@@ -30,33 +29,36 @@ class Fit:
     uncertainty: Uncertainty
 
 
-def fit_predictor(data: Dataset, seed: int, progress: Progress, steps: int = STEPS) -> Fit:
+def fit_predictor(
+    data: Dataset, seed: int, progress: Progress, kind: Kind = "structured", steps: int = STEPS
+) -> Fit:
     folds = _folds(data, seed)
     strangers = _strangers(data)
     withheld = [np.zeros(len(data), bool), *folds, *(rows for _, rows in strangers.values())]
     models: list[Forecaster] = []
-    jobs = (delayed(train)(data.rows(~rows), seed, steps) for rows in withheld)
+    jobs = (delayed(train)(data.rows(~rows), seed, kind, steps) for rows in withheld)
     for model in Parallel(n_jobs=-1, return_as="generator")(jobs):
         models.append(model)
         progress(len(models), len(withheld))
     final, by_fold, by_stranger = models[0], models[1 : 1 + len(folds)], models[1 + len(folds) :]
 
-    raw = np.empty((len(data), len(QUANTITIES), len(STATISTICS)))
+    heads = np.empty((len(data), FITTED, len(HEADS)))
     for model, rows in zip(by_fold, folds, strict=True):
-        raw[rows] = forecast(model, data.features[rows])
+        heads[rows] = evaluate(model.core, data.features[rows])
     # A fold's ranges are calibrated on the other folds, so that its coverage is not self-made.
-    held_out = np.empty_like(raw)
+    ends_only = kind == "structured"
+    held_out = np.empty((len(data), len(QUANTITIES), len(STATISTICS)))
     for model, rows in zip(by_fold, folds, strict=True):
-        _stretch(model, calibrate(data.rows(~rows), raw[~rows]))
-        held_out[rows] = forecast(model, data.features[rows])
+        model.calibrate(calibration(data.rows(~rows), heads[~rows], ends_only=ends_only))
+        held_out[rows] = evaluate(model, data.features[rows])
     for model in (final, *by_stranger):
-        _stretch(model, calibrate(data, raw))
+        model.calibrate(calibration(data, heads, ends_only=ends_only))
 
     outcomes = {}
     for model, (name, (column, rows)) in zip(by_stranger, strangers.items(), strict=True):
         features = data.features[rows]
         features[:, column] = np.nan
-        outcomes[name] = data.targets[rows], forecast(model, features)
+        outcomes[name] = data.targets[rows], evaluate(model, features)
     left_out = {name: score(*outcome) for name, outcome in outcomes.items()}
     return Fit(final, held_out, left_out, uncertainty(data, held_out, list(outcomes.values())))
 
@@ -75,7 +77,3 @@ def _strangers(data: Dataset) -> dict[str, tuple[int, Mask]]:
         for place, name in enumerate(names)
         if (rows := data.features[:, column] == place).any() and not rows.all()
     }
-
-
-def _stretch(model: Forecaster, factors: Floats) -> None:
-    model.stretch.copy_(torch.from_numpy(factors))

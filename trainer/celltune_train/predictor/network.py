@@ -22,23 +22,20 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from celltune.advice.features import (
-    CONNECTED,
     ECL,
     MODULE,
     NO_RAI,
     OPERATOR,
     PAYLOAD,
-    QUANTITIES,
     RAI,
     RSRP,
     TX_POWER,
 )
 from celltune.bundle.manifest import Domain
 from celltune.radio.settings import RAIS
+from celltune_train.predictor.dataset import FITTED, HEADS
+from celltune_train.predictor.forecaster import known_or
 
-# Throughput follows from connected time, and is not fitted.
-FITTED = len(QUANTITIES) - 1
-HEADS = ("mean", "p10", "p50", "p90", "harmonic mean")
 _TERMS = 3
 _SEVERITIES = 2
 _PAYLOAD_UNIT_BYTES = 512
@@ -69,20 +66,24 @@ _RAMPS = (
     _Ramp(TX_POWER, 10, 23, 0),
 )
 
+# Set-up steps up across these payloads, as a datagram outgrows the first transport blocks.
+_PAYLOAD_STEPS_BYTES = (12.0, 20.0, 128.0, 256.0, 512.0)
+
 _EFFECT_PENALTIES = {
-    (): 0.02,
-    ("module",): 0.1,
+    (): 0.08,
+    ("module",): 0.4,
     ("operator",): 0.1,
     ("has_rai",): 0.3,
-    ("rai",): 1.0,
+    ("rai",): 0.06,
     ("module", "operator"): 1.0,
-    ("module", "has_rai"): 1.0,
+    ("module", "has_rai"): 0.25,
     ("operator", "has_rai"): 1.0,
-    ("operator", "rai"): 3.0,
-    ("module", "operator", "rai"): 10.0,
+    ("operator", "rai"): 50.0,
+    ("module", "operator", "rai"): 2.5,
 }
-# Tails differ freely between networks. A byte's airtime hardly depends on who sends it.
-_TERM_PENALTIES = (0.1, 1.0, 30.0)
+# By term, for the intercept and each slope. Tails differ freely between networks, while a byte's
+# airtime hardly depends on who sends it.
+_TERM_PENALTIES = ((0.4, 4.0, 4.0), (1.0, 4.0, 4.0), (7.5, 30.0, 30.0))
 # Where each term starts, for energy (J), connected time (s) and round trip (s).
 _START = ((1.5, 0.2, 0.1), (20.0, 3.0, 1.5), (0.01, 2.0, 2.0))
 
@@ -95,6 +96,7 @@ class Network(nn.Module):
     ramp_start: Tensor
     ramps: Tensor
     ramp_columns: Tensor
+    payload_steps: Tensor
 
     def __init__(self, domain: Domain) -> None:
         super().__init__()
@@ -104,7 +106,7 @@ class Network(nn.Module):
         effects, penalties = _effects(self.modules_known, self.operators_known)
         self.register_buffer("effects", effects)
         self.register_buffer("effect_penalties", penalties)
-        self.register_buffer("term_penalties", torch.tensor(_TERM_PENALTIES)[:, None])
+        self.register_buffer("term_penalties", torch.tensor(_TERM_PENALTIES))
 
         start = torch.full((FITTED, len(HEADS), _TERMS, 1 + _SEVERITIES), -1.0)
         start[..., 0] = torch.tensor(_START).log()[:, None]
@@ -127,6 +129,9 @@ class Network(nn.Module):
         self.pattern_weights = nn.Parameter(torch.zeros(8, len(_RAMPS), _SEVERITIES))
         self.pattern_offsets = nn.Parameter(torch.zeros(7, len(HEADS), _SEVERITIES))
 
+        self.register_buffer("payload_steps", torch.tensor(_PAYLOAD_STEPS_BYTES))
+        self.step_weights = nn.Parameter(torch.zeros(len(_PAYLOAD_STEPS_BYTES) - 1, FITTED))
+
     def forward(self, features: Tensor) -> Tensor:
         """Rows x FITTED x HEADS, in natural units."""
         weights = self.shared + self.by_quantity + self.by_head
@@ -137,22 +142,30 @@ class Network(nn.Module):
         for place in range(_SEVERITIES):
             slope = softplus(table[..., 1 + place]).index_select(0, context)
             exponent = exponent + slope * severity[:, None, :, None, place]
-        payload = features[:, PAYLOAD] / _PAYLOAD_UNIT_BYTES
-        amounts = torch.stack(
-            [(features[:, RAI] == NO_RAI).float(), torch.ones_like(payload), payload], dim=1
-        )
-        return torch.sum(exponent.exp() * amounts[:, None, None], dim=-1)
+        return torch.sum(exponent.exp() * self._amounts(features)[:, :, None], dim=-1)
 
     def penalty(self) -> Tensor:
         scale = self.effect_penalties[:, None, None, None, None] * self.term_penalties
-        squares = 3 * self.shared**2 + 3 * self.by_quantity**2 + 10 * self.by_head**2
-        ramps = 0.3 * (self.ramp_weights**2).sum() + (self.pattern_weights**2).sum()
+        squares = 3 * self.shared**2 + 3 * self.by_quantity**2 + 40 * self.by_head**2
+        ramps = 0.3 * (self.ramp_weights**2).sum() + 0.225 * (self.pattern_weights**2).sum()
         total: Tensor = (scale * squares).sum() + ramps
         return total
 
+    def _amounts(self, features: Tensor) -> Tensor:
+        """How much of each term applies: rows x FITTED x terms."""
+        payload = features[:, PAYLOAD : PAYLOAD + 1]
+        start, end = self.payload_steps[:-1], self.payload_steps[1:]
+        risen = ((payload - start) / (end - start)).clamp(0, 1)
+        # Counted from the end of the first step, where most measurements are.
+        risen = torch.cat([risen[:, :1] - 1, risen[:, 1:]], dim=1)
+        set_up = torch.exp(risen @ softplus(3 * self.step_weights - 3))
+        tail = (features[:, RAI : RAI + 1] == NO_RAI).float()
+        each_byte = payload / _PAYLOAD_UNIT_BYTES
+        return torch.stack([tail.expand_as(set_up), set_up, each_byte.expand_as(set_up)], dim=-1)
+
     def _context(self, features: Tensor) -> Tensor:
-        module = _known_or(features[:, MODULE], self.modules_known)
-        operator = _known_or(features[:, OPERATOR], self.operators_known)
+        module = known_or(features[:, MODULE], self.modules_known)
+        operator = known_or(features[:, OPERATOR], self.operators_known)
         pair = module * (self.operators_known + 1) + operator
         return (pair * len(RAIS) + features[:, RAI]).long()
 
@@ -161,42 +174,11 @@ class Network(nn.Module):
         pattern = (missing[:, 0] + 2 * missing[:, 1] + 4 * missing[:, 2]).long()
         start, end = self.ramps
         risen = (features.index_select(1, self.ramp_columns) - start) / (end - start)
-        risen = _known_or(risen, 0).clamp(0, 1)
+        risen = known_or(risen, 0).clamp(0, 1)
         weights = softplus(self.ramp_start + self.ramp_weights + self.pattern_weights)
         offsets = torch.cat([torch.zeros_like(self.pattern_offsets[:1]), self.pattern_offsets])
         known = (risen[:, :, None] * weights.index_select(0, pattern)).sum(1, keepdim=True)
         return known + offsets.index_select(0, pattern)
-
-
-class Forecaster(nn.Module):
-    """The exported whole: a network's heads, calibrated and ordered, and throughput beside them."""
-
-    stretch: Tensor
-
-    def __init__(self, network: Network, typical_payload_bytes: float) -> None:
-        super().__init__()
-        self.network = network
-        self.typical_payload_bytes = typical_payload_bytes
-        # Factors on p10 and p90, for each RAI and fitted quantity.
-        self.register_buffer("stretch", torch.ones(len(RAIS), FITTED, 2))
-
-    def forward(self, features: Tensor) -> Tensor:
-        """Rows x QUANTITIES x STATISTICS."""
-        payload = _known_or(features[:, PAYLOAD : PAYLOAD + 1], self.typical_payload_bytes)
-        features = torch.cat([features[:, :PAYLOAD], payload, features[:, RAI:]], dim=1)
-        mean, p10, p50, p90, harmonic = self.network(features).unbind(-1)
-        stretch = self.stretch.index_select(0, features[:, RAI].long())
-        # The least or greatest of two rising functions still rises.
-        p10 = torch.minimum(p10 * stretch[..., 0], p50)
-        p90 = torch.maximum(p90 * stretch[..., 1], p50)
-        fitted = torch.stack([torch.maximum(mean, p10), p10, p50, p90], dim=-1)
-        # The mean of bits over time is bits over the harmonic mean of time.
-        times_s = torch.stack([torch.minimum(harmonic, p90), p90, p50, p10], dim=-1)[:, CONNECTED]
-        return torch.cat([fitted, (8 * payload / times_s)[:, None]], dim=1)
-
-
-def _known_or(values: Tensor, otherwise: float) -> Tensor:
-    return torch.where(values.isnan(), otherwise, values)
 
 
 def _effects(modules: int, operators: int) -> tuple[Tensor, Tensor]:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from celltune.advice.features import (
     CONNECTED,
+    ECL,
     ENERGY,
     MEAN,
     NO_RAI,
@@ -18,8 +19,7 @@ from celltune.advice.features import (
 )
 from celltune.bundle.manifest import Score, SiteRatio, Uncertainty
 from celltune.radio.settings import RAIS
-from celltune_train.predictor.dataset import Dataset
-from celltune_train.predictor.network import FITTED
+from celltune_train.predictor.dataset import FITTED, HEADS, Dataset
 
 _FEWEST_CONNECTIONS = 30
 _FEWEST_RUNS = 5
@@ -31,7 +31,7 @@ _LEAST_WIDENING = 1.25
 def score(targets: Floats, forecasts: Floats) -> dict[str, Score]:
     scores = {}
     for place, quantity in enumerate(QUANTITIES):
-        rows = ~np.isnan(targets[:, place])
+        rows = ~np.isnan(targets[:, place] + forecasts[:, place, MEAN])
         if rows.any():
             measured, predicted = targets[rows, place], forecasts[rows, place]
             inside = (predicted[:, P10] <= measured) & (measured <= predicted[:, P90])
@@ -44,15 +44,39 @@ def score(targets: Floats, forecasts: Floats) -> dict[str, Score]:
     return scores
 
 
-def calibrate(data: Dataset, held_out: Floats) -> Floats:
-    """Factors on p10 and p90 that leave a tenth of held-out connections beyond each."""
-    stretch = np.ones((len(RAIS), FITTED, 2))
+def breakdown(data: Dataset, forecasts: Floats) -> dict[str, dict[str, Score]]:
+    """Scores for each RAI, and for each coverage level as it was known beforehand."""
+    groups = {f"RAI {rai}": data.features[:, RAI] == place for place, rai in enumerate(RAIS)}
+    groups |= {f"ECL {ecl}": data.features[:, ECL].round() == ecl for ecl in range(3)}
+    groups["ECL unknown"] = np.isnan(data.features[:, ECL])
+    return {
+        name: score(data.targets[rows], forecasts[rows])
+        for name, rows in groups.items()
+        if rows.any()
+    }
+
+
+def calibration(data: Dataset, heads: Floats, *, ends_only: bool) -> Floats:
+    """Factors that make held-out heads what they claim to be: RAI x FITTED x HEADS.
+
+    `ends_only` leaves the centre to a model that has learned it, and sets just p10 and p90.
+    """
+    factors = np.ones((len(RAIS), FITTED, len(HEADS)))
     for rai, place in np.ndindex(len(RAIS), FITTED):
-        rows = (data.features[:, RAI] == rai) & ~np.isnan(data.targets[:, place])
-        if rows.sum() >= _FEWEST_CONNECTIONS:
-            ratios = data.targets[rows, place, None] / held_out[rows, place]
-            stretch[rai, place] = np.quantile(ratios[:, P10], 0.1), np.quantile(ratios[:, P90], 0.9)
-    return stretch
+        measured = ~np.isnan(data.targets[:, place])
+        rows = measured & (data.features[:, RAI] == rai)
+        if rows.sum() < _FEWEST_CONNECTIONS:
+            rows = measured
+        if not rows.any():
+            continue
+        truth = data.targets[rows, place]
+        mean, p10, p50, p90, harmonic = heads[rows, place].T
+        found = factors[rai, place]
+        found[[P10, P90]] = np.quantile(truth / p10, 0.1), np.quantile(truth / p90, 0.9)
+        if not ends_only:
+            found[[MEAN, P50]] = truth.sum() / mean.sum(), np.median(truth / p50)
+            found[-1] = (1 / harmonic).sum() / (1 / truth).sum()
+    return factors
 
 
 def uncertainty(

@@ -1,23 +1,23 @@
-"""One self-contained page on how a predictor was made and how well it does."""
+"""Self-contained HTML pages: templates filled with escaped text, and charts inlined."""
+
+import base64
+import io
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from celltune.bundle.manifest import Paging, PredictorCard
-from celltune_train.predictor.dataset import Dataset
-from celltune_train.predictor.fitting import Fit
-from celltune_train.report import figures
+from matplotlib.figure import Figure
 
 
-def render_report(card: PredictorCard, paging: Paging, data: Dataset, fit: Fit) -> str:
+def render(template: str, **values: object) -> str:
     templates = Environment(
         loader=PackageLoader("celltune_train.report", "."),
         autoescape=True,
         undefined=StrictUndefined,
     )
     templates.filters.update(percent="{:.1%}".format, zip=zip)
-    return templates.get_template("predictor.html").render(
-        card=card,
-        paging=paging,
-        scatter=figures.predicted_against_measured(data, fit.held_out),
-        knobs=figures.effect_of_knobs(data, fit.model),
-    )
+    return templates.get_template(template).render(values)
+
+
+def data_url(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=140)
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

@@ -2,20 +2,17 @@
 
 import logging
 import warnings
-from itertools import product
 
 import numpy as np
 import onnx
 import torch
+from torch import nn
 
 from celltune.advice.features import Features
 from celltune.advice.runtime import Graph
-from celltune.bundle.manifest import Domain
 from celltune.errors import CelltuneError
-from celltune.radio.profile import MAX_PAYLOAD_BYTES
-from celltune.radio.settings import RAIS
-from celltune_train.predictor.network import Forecaster
-from celltune_train.predictor.training import forecast
+from celltune_train.predictor.forecaster import evaluate
+from celltune_train.predictor.point_models import TREES_OPERATOR, Trees
 
 # The newest that the oldest supported onnxruntime reads.
 OPSET = 18
@@ -23,16 +20,18 @@ IR_VERSION = 10
 _TOLERANCE = 1e-4
 
 
-def export(model: Forecaster, domain: Domain) -> tuple[bytes, float]:
-    """The model's bytes, and its largest relative difference from torch."""
-    probes = _probes(domain)
+def export(model: nn.Module, probes: Features, scale_floor: float = 0) -> tuple[bytes, float]:
+    """The model's bytes, and its largest relative difference from torch on the probes.
+
+    Outputs smaller than `scale_floor` are compared as if they were that large.
+    """
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            model,
+            model.eval(),
             (torch.from_numpy(probes[:4]),),
-            input_names=["connections"],
-            output_names=["forecasts"],
+            input_names=["input"],
+            output_names=["output"],
             dynamic_shapes=({0: torch.export.Dim("rows")},),
             opset_version=OPSET,
             verbose=False,
@@ -40,10 +39,16 @@ def export(model: Forecaster, domain: Domain) -> tuple[bytes, float]:
     assert program is not None
     proto = program.model_proto
     proto.ir_version = IR_VERSION
+    for part in model.modules():
+        if isinstance(part, Trees):
+            _plant(part, proto.graph)
     _strip_notes(proto.graph)
     onnx.checker.check_model(proto)
     content: bytes = proto.SerializeToString()
-    error = float(np.abs(Graph(content).run(probes) / forecast(model, probes) - 1).max())
+
+    expected = evaluate(model, probes)
+    difference = np.abs(Graph(content).run(probes) - expected)
+    error = float((difference / np.maximum(np.abs(expected), scale_floor)).max())
     if not error <= _TOLERANCE:
         raise CelltuneError(
             f"the exported model differs from torch by {error:.2g}, so nothing was written. "
@@ -52,18 +57,17 @@ def export(model: Forecaster, domain: Domain) -> tuple[bytes, float]:
     return content, error
 
 
-def _probes(domain: Domain) -> Features:
-    """Every category, with readings inside the data, beyond it and unknown."""
-    grid = product(
-        [*range(len(domain.modules)), np.nan],
-        [*range(len(domain.operators)), np.nan],
-        [0, 1, 2, np.nan],
-        [-40, -105, -122, -150, np.nan],
-        [-30, 5, 23, np.nan],
-        [1, 300, MAX_PAYLOAD_BYTES, np.nan],
-        range(len(RAIS)),
-    )
-    return np.array(list(grid), dtype=np.float32)
+def _plant(trees: Trees, graph: onnx.GraphProto) -> None:
+    """Fill each placeholder with its scikit-learn ensemble."""
+    from skl2onnx import to_onnx
+
+    sample = np.zeros((1, trees.encoder.width), np.float32)
+    for node in graph.node:
+        if node.op_type == TREES_OPERATOR:
+            converted = to_onnx(trees.ensembles[node.attribute[0].i], sample, target_opset=OPSET)
+            (ensemble,) = (each for each in converted.graph.node if each.op_type == TREES_OPERATOR)
+            node.ClearField("attribute")
+            node.attribute.extend(ensemble.attribute)
 
 
 def _strip_notes(graph: onnx.GraphProto) -> None:

@@ -1,0 +1,1 @@
+"""Training the learned advisors that ship."""

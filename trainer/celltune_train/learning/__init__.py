@@ -1,0 +1,1 @@
+"""The paper's two learners, for any world of discrete steps."""
