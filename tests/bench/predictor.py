@@ -3,6 +3,7 @@
 import sys
 import time
 from itertools import product
+from unittest import mock
 
 import harness
 import lightgbm
@@ -14,7 +15,7 @@ from sklearn.model_selection import GroupKFold
 from celltune import Link, Predictor, Profile, advise
 from celltune.advice.features import ENERGY, MEAN, P50, QUANTITIES, RAI
 from celltune.radio.settings import RAIS
-from celltune_train.data.table import read_measurements
+from celltune_train.data import table
 from celltune_train.predictor.dataset import FITTED, READINGS, make_dataset
 from celltune_train.predictor.fitting import fit_predictor
 from celltune_train.predictor.forecaster import evaluate
@@ -39,6 +40,13 @@ def coverage_by_run():
     return rows.groupby(rows["measurement_id"].astype(str))["Location Coverage"].first()
 
 
+def all_rows():
+    with mock.patch.object(table, "drop_rules", return_value={}):
+        rows = table.read_measurements(FILES).table
+    kept = ~pd.DataFrame(table.drop_rules(rows)).any(axis=1)
+    return rows.assign(kept=kept, coverage=rows["run"].map(coverage_by_run()))
+
+
 def peers(training, features):
     """Rows x quantities from LightGBM, and energy from the forest. Both see what we see."""
     columns = []
@@ -56,14 +64,17 @@ def mape(predicted, measured):
 
 
 def accuracy(connections, data):
-    """Each fold gets a whole fit, which calibrates its ranges without seeing the fold."""
-    found = []
+    """Every row of the files is scored. Ours and the peers learn from those that `fit` keeps.
+
+    Each fold gets a whole fit, which calibrates its ranges without seeing the fold.
+    """
+    found, kept = [], connections["kept"].to_numpy()
     for seed in SEEDS:
         folds = GroupKFold(5, shuffle=True, random_state=seed).split(
             data.features, groups=data.runs
         )
         for seen, unseen in folds:
-            training, features = data.rows(seen), data.features[unseen]
+            training, features = data.rows(seen[kept[seen]]), data.features[unseen]
             ours = evaluate(fit_predictor(training, seed, quietly).model, features)
             found.append((unseen, ours, *peers(training, features)))
     rows, ours, boosted, forest = map(np.concatenate, zip(*found, strict=True))
@@ -87,9 +98,16 @@ def accuracy(connections, data):
         return {"coverage": found.coverage, "bias": found.bias, "error": found.median_mape}
 
     labels, rais = connections["coverage"].to_numpy()[rows], data.features[rows, RAI]
-    overall = ranges(slice(None))
+    overall, usable = ranges(slice(None)), kept[rows]
+    floor_j = connections[kept].groupby("run")["energy_j"].transform("median")
+    floor = mape(floor_j, connections["energy_j"][kept])
+    excess = [
+        mape(each[usable], truth[usable, ENERGY]) - floor
+        for each in (ours[:, ENERGY, P50], boosted[:, ENERGY])
+    ]
     return {
         "error_ratio": (energy["ours"] - energy["floor"]) / (energy["lightgbm"] - energy["floor"]),
+        "error_ratio_on_kept_rows": excess[0] / excess[1],
         "coverage": overall["coverage"],
         "bias": overall["bias"],
         "errors": errors,
@@ -104,14 +122,14 @@ def savings(connections, data):
     small = connections[connections["payload_bytes"] == 20]
     saved = {}
     for cell in product(data.domain.modules, data.domain.operators, ("Good", "Bad")):
-        in_cell = (small[["module", "operator", "coverage"]] == cell).all(axis=1)
+        in_cell = (small[["module", "operator", "coverage"]] == list(cell)).all(axis=1)
         rows = small[in_cell]
         mean_j = rows.groupby("rai")["energy_j"].mean()
         by_rai = 1 - mean_j / mean_j["none"]
         readings = rows[READINGS].median()
         link = Link(*cell[:2], round(readings["ecl"]), *readings.iloc[1:])
         # Without the cell: none of its runs, at any payload.
-        others = ~(connections[["module", "operator", "coverage"]] == cell).all(axis=1)
+        others = ~(connections[["module", "operator", "coverage"]] == list(cell)).all(axis=1)
         blind = train(data.rows(others.to_numpy()), seed=0)
         blind_j = evaluate(blind, shipped.features(link, [20]))[:, ENERGY, MEAN]
         saved[cell] = {
@@ -127,14 +145,14 @@ def savings(connections, data):
 def measure():
     if not all(path.exists() for path in FILES):
         sys.exit(f"skipped: the Simula files are not in {DATA}; set CELLTUNE_DATA")
-    connections = read_measurements(FILES).of_kind("connection")
-    connections["coverage"] = connections["run"].map(coverage_by_run())
+    everything = all_rows()
+    connections = everything[everything["kept"]].reset_index(drop=True)
     data = make_dataset(connections)
     began_s = time.perf_counter()
     left_out = fit_predictor(data, 0, quietly).left_out
     fit_s = time.perf_counter() - began_s
     return {
-        **accuracy(connections, data),
+        **accuracy(everything, make_dataset(everything)),
         **savings(connections, data),
         "left_out_error": {
             name: scores["energy_j"].median_mape for name, scores in left_out.items()

@@ -38,11 +38,11 @@ profiles = st.builds(
 )
 
 
-@settings(max_examples=500)
-@given(links, profiles)
-def test_advice_never_breaks_the_profile(link, profile):
+@settings(max_examples=1000)
+@given(links, profiles, st.sampled_from(["exact", "exact", "dqn", "ga"]))
+def test_advice_never_breaks_the_profile(link, profile, advisor):
     """The rules are spelt out again here, so that a slip in the advisor's own cannot hide."""
-    advice = celltune.advise(link, profile)
+    advice = celltune.advise(link, profile, advisor=advisor)
     chosen, count = advice.settings, advice.settings.messages_per_datagram
     assert count * profile.message_bytes <= find_module(link.module).max_datagram_bytes
     assert (count - 1) * profile.interval_s <= profile.max_delay_s
@@ -205,3 +205,26 @@ def test_outside_the_data_advice_still_comes_with_wider_ranges(link):
     advice = celltune.advise(link, Profile())
     assert advice.extrapolated
     assert spread(advice) > 1.5 * spread(celltune.advise(GOOD, Profile()))
+
+
+def test_a_modules_figures_come_from_its_table_or_the_user():
+    def idle_j(module, **overrides):
+        advice = celltune.advise(Link(module, ecl=0), Profile(**overrides), current=Settings())
+        awake, asleep = advice.baseline, advice.predicted
+        return awake.energy_j_per_day_by_state["listening"], asleep.energy_j_per_day_by_state[
+            "sleep"
+        ]
+
+    def expected_j(paging_mj, idle_ua, sleep_ua):
+        listening_w = paging_mj / 1000 / 2.56 + idle_ua * 3.6e-6
+        return pytest.approx((listening_w * 86_400, sleep_ua * 3.6e-6 * 86_400), rel=0.01)
+
+    assert idle_j("BG95-M3") == expected_j(4.0, 670, 3.9)
+    assert idle_j("BG95-M3", paging_mj=1, idle_ua=0, sleep_ua=20) == expected_j(1, 0, 20)
+
+
+def test_the_server_is_asked_to_answer_only_if_that_may_change(predictor):
+    for can_change, is_legal in ((("rai",), False), (("rai", "reply"), True)):
+        situation = Situation(predictor, GOOD, Profile(can_change=can_change), DEFAULT_SETTINGS)
+        plans = Plans.of([Settings(0, 4200, rai="release_after_reply")])
+        assert situation.legal(plans, situation.outcomes(plans))["rai"][0] == is_legal

@@ -133,3 +133,14 @@ def test_a_full_disk_leaves_the_old_bundle_whole(bundle, monkeypatch):
         rehash_with_junk(bundle)
     assert read_bundle(bundle) == before
     assert sorted(bundle.iterdir()) == names
+
+
+@pytest.mark.parametrize("rai", ["none", "release", "release_after_reply"])
+def test_an_unknown_link_is_between_the_best_and_the_worst_and_less_certain(rai):
+    best, unknown, worst = (
+        celltune.predict(Link("BC95-G", "24202", *readings), 20, rai).energy_j
+        for readings in ((0, -50, -25), (), (2, -128, 23))
+    )
+    assert best.p50 < unknown.p50 < worst.p50
+    assert best.mean < unknown.mean < worst.mean
+    assert unknown.p90 / unknown.p10 > best.p90 / best.p10

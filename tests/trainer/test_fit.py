@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 
 from celltune import CelltuneError, Link, Predictor, Profile, advise
+from celltune.advice.runtime import Graph
 from celltune.bundle.folder import default_folder, read_bundle
+from celltune_train import export
 from celltune_train.data.table import read_measurements
-from celltune_train.predictor import export
-from celltune_train.predictor.dataset import make_dataset
+from celltune_train.predictor.dataset import make_dataset, probes
 from celltune_train.predictor.fitting import fit_predictor
+from celltune_train.predictor.scoring import score
 from celltune_train.predictor.training import train
 from support import ROOT, run
 
@@ -121,10 +123,10 @@ def test_a_seed_gives_the_same_model(data):
 
 
 def test_an_export_that_disagrees_with_torch_is_refused(data, monkeypatch):
-    honest = export.forecast
-    monkeypatch.setattr(export, "forecast", lambda *arguments: honest(*arguments) * 1.001)
+    honest = export.evaluate
+    monkeypatch.setattr(export, "evaluate", lambda *arguments: honest(*arguments) * 1.001)
     with pytest.raises(CelltuneError, match="differs from torch"):
-        export.export(train(data, 0, steps=20), data.domain)
+        export.export(train(data, 0, steps=20), probes(data.domain))
 
 
 def test_one_run_is_too_few_and_nothing_is_written(tmp_path):
@@ -134,3 +136,40 @@ def test_one_run_is_too_few_and_nothing_is_written(tmp_path):
     assert "one.csv: usable connections come from 1 run" in result.stderr
     assert "Traceback" not in result.stderr
     assert not (tmp_path / "bundle").exists()
+
+
+@pytest.mark.parametrize("kind", ["dnn", "forest", "boosting"])
+def test_other_models_get_honest_ranges_and_the_same_export(data, kind):
+    fit = fit_predictor(data, 0, lambda *_: None, kind, steps=120)
+    held_out = score(data.targets, fit.held_out)["energy_j"]
+    assert held_out.median_mape < 0.35  # one figure for all would be off by over 100%
+    assert 0.65 < held_out.coverage < 0.9
+    assert abs(held_out.bias) < 0.1
+    model, _ = export.export(fit.model, probes(data.domain))
+    in_sample = score(data.targets, Graph(model).run(data.features))["energy_j"]
+    assert in_sample.median_mape < held_out.median_mape
+
+
+def test_a_gap_in_the_readings_is_no_clue_to_the_run(tmp_path):
+    """Here only the dearest runs lack an ECL. A user who lacks one must not be given their cost."""
+    rows = made_up().query("rai == 'release'").assign(rsrp_dbm=lambda rows: -70 - 25 * rows["ecl"])
+    rows.assign(ecl=rows["ecl"].mask(rows["run"] % 12 == 5)).to_csv(tmp_path / "a.csv", index=False)
+    data = make_dataset(read_measurements([tmp_path / "a.csv"]).of_kind("connection"))
+    strong_signal = np.array([[0, 0, np.nan, -70, np.nan, 200, 1]], np.float32)
+    median_j = export.evaluate(train(data, 0), strong_signal)[0, 0, 2]
+    assert median_j == pytest.approx(true_energy_j("release", 0, 200), rel=0.2)
+
+
+def test_evaluate_scores_any_bundle_and_owns_up_to_training_data(bundle, measurements):
+    own, shipped = (
+        json.loads(run("celltune-train", "evaluate", folder, measurements, "--json").stdout)
+        for folder in (bundle, default_folder())
+    )
+    assert (own["trained_on"], shipped["trained_on"]) == (["bench.csv"], [])
+    assert (own["extrapolated_share"], shipped["extrapolated_share"]) == (0, 1)
+    assert (
+        own["scores"]["energy_j"]["median_mape"]
+        < 0.15
+        < shipped["scores"]["energy_j"]["median_mape"]
+    )
+    assert own["groups"]["RAI release"]["energy_j"]["connections"] == 540

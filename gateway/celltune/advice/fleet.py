@@ -56,8 +56,14 @@ class FleetAdvice:
 
 def read_links(table: Table, otherwise: Link) -> Counter[Link]:
     """Each link with its number of rows. What a row leaves blank is taken from `otherwise`."""
-    if not set(LINK_COLUMNS) & set(table.keys):
+    absent = [key for key in LINK_COLUMNS if key not in table.keys]
+    if len(absent) == len(LINK_COLUMNS):
         table.require(LINK_COLUMNS)
+    # Every column is optional, so a misnamed one would silently make each site's reading unknown.
+    for key, title in zip(table.keys, table.titles, strict=True):
+        for wanted in absent:
+            if key not in LINK_COLUMNS and wanted.split("_")[0] in key.split("_"):
+                raise InputError(f"{table.name}: column {title} is not read. Rename it to {wanted}")
     parsers = connection_parsers(table)
     counts: Counter[tuple[Any, ...]] = Counter()
     for block in table.blocks():

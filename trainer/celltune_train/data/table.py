@@ -61,7 +61,7 @@ def _read_file(path: Path) -> tuple[pd.DataFrame, Source]:
         raise InputError(f"{path}: there are no rows under the header. Add some, or leave it out")
     frame = pd.concat(frames, ignore_index=True)
     dropped = {}
-    for reason, unusable in _drop_rules(frame).items():
+    for reason, unusable in drop_rules(frame).items():
         if count := int(unusable[frame.index].sum()):
             dropped[reason] = count
             frame = frame[~unusable[frame.index]]
@@ -95,7 +95,7 @@ def _recognise(table: Table) -> tuple[str, str | None, Reader]:
     return "simula pooled", simula.CREDIT, simula.read_pooled
 
 
-def _drop_rules(frame: pd.DataFrame) -> dict[str, "pd.Series[bool]"]:
+def drop_rules(frame: pd.DataFrame) -> dict[str, "pd.Series[bool]"]:
     """A row is counted under the first reason that applies."""
     is_connection = frame["kind"] == "connection"
     return {

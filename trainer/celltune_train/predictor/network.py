@@ -84,6 +84,8 @@ _EFFECT_PENALTIES = {
 # By term, for the intercept and each slope. Tails differ freely between networks, while a byte's
 # airtime hardly depends on who sends it.
 _TERM_PENALTIES = ((0.4, 4.0, 4.0), (1.0, 4.0, 4.0), (7.5, 30.0, 30.0))
+# The quantiles stay close together. The mean needs room: how often RAI fails differs by network.
+_HEAD_PENALTIES = torch.tensor([3.0 if head == "mean" else 40.0 for head in HEADS])[:, None, None]
 # Where each term starts, for energy (J), connected time (s) and round trip (s).
 _START = ((1.5, 0.2, 0.1), (20.0, 3.0, 1.5), (0.01, 2.0, 2.0))
 
@@ -122,7 +124,7 @@ class Network(nn.Module):
         self.register_buffer("ramp_columns", torch.tensor([ramp.column for ramp in _RAMPS]))
         self.register_buffer("ramps", torch.tensor([[r.start, r.end] for r in _RAMPS]).float().T)
         feeds = torch.eye(_SEVERITIES)[[ramp.severity for ramp in _RAMPS]]
-        self.register_buffer("ramp_start", 2 * feeds - 3)
+        self.register_buffer("ramp_start", 2 * feeds - 2)
         # With some readings missing the others must say more, so each of the eight patterns of
         # known readings has its own weights, and an offset for what stays unknown.
         self.ramp_weights = nn.Parameter(torch.zeros(len(_RAMPS), _SEVERITIES))
@@ -144,9 +146,19 @@ class Network(nn.Module):
             exponent = exponent + slope * severity[:, None, :, None, place]
         return torch.sum(exponent.exp() * self._amounts(features)[:, :, None], dim=-1)
 
+    def centre_unknown_link(self, typical: Tensor) -> None:
+        """With no readings, predict the median for the `typical` connection's link.
+
+        Cost rises with severity, so the median cost is the cost at the median link. Learning it
+        instead would pick up how the study spread its runs: RAI was tested in far worse places.
+        """
+        median = HEADS.index("p50")
+        with torch.no_grad():
+            self.pattern_offsets[-1, median] = self._severity(typical[None])[0, median]
+
     def penalty(self) -> Tensor:
         scale = self.effect_penalties[:, None, None, None, None] * self.term_penalties
-        squares = 3 * self.shared**2 + 3 * self.by_quantity**2 + 40 * self.by_head**2
+        squares = 3 * self.shared**2 + 3 * self.by_quantity**2 + _HEAD_PENALTIES * self.by_head**2
         ramps = 0.3 * (self.ramp_weights**2).sum() + 0.225 * (self.pattern_weights**2).sum()
         total: Tensor = (scale * squares).sum() + ramps
         return total

@@ -22,6 +22,7 @@ _PENALTY_WEIGHT = 3e-3
 _QUANTILES = torch.tensor([0.1, 0.5, 0.9])
 _QUANTILE_WEIGHTS = torch.tensor([1.0, 2.0, 1.0])
 _MEAN_WEIGHT = 0.6
+_QUANTITY_WEIGHTS = torch.tensor([1.0, 0.5, 0.5])
 
 
 def train(data: Dataset, seed: int, kind: Kind = "structured", steps: int = STEPS) -> Forecaster:
@@ -32,6 +33,8 @@ def train(data: Dataset, seed: int, kind: Kind = "structured", steps: int = STEP
     if kind == "structured":
         core = network = Network(data.domain)
         _descend(core, data, seed, steps, 0.05, _heads_loss, network.penalty)
+        typical = np.median(with_every_reading(data), axis=0)
+        network.centre_unknown_link(torch.from_numpy(typical))
     elif kind == "dnn":
         core = Dnn(data.domain)
         _descend(core, data, seed, steps, 0.003, _point_loss, lambda: torch.zeros(()))
@@ -60,7 +63,7 @@ def _descend(
         heads, wanted = core(torch.from_numpy(hide_some(features[rows], rng))), log_targets[rows]
         losses = loss_of(wanted.nan_to_num()[..., None] - heads.log()) * ~wanted.isnan()
         optimiser.zero_grad()
-        torch.autograd.backward(losses.sum(1).mean() + _PENALTY_WEIGHT * penalty())
+        torch.autograd.backward((losses @ _QUANTITY_WEIGHTS).mean() + _PENALTY_WEIGHT * penalty())
         optimiser.step()
         schedule.step()
 
