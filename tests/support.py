@@ -29,11 +29,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(condition, timeout_s=20):
+def wait_until(condition, timeout_s=20, every_s=0.01):
     deadline_s = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < deadline_s, "timed out"
-        time.sleep(0.01)
+        time.sleep(every_s)
     return result
 
 

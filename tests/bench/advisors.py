@@ -18,7 +18,7 @@ from celltune_train.advisor.world import AdviceWorld
 from celltune_train.learning.dqn import as_policy, train_dqn
 from celltune_train.learning.worlds import Episodes, final_positions
 
-SEEDS = range(11)
+SEEDS = range(21)
 CHECK_EVERY_S = 0.01
 GIVE_UP_S = 20
 
@@ -76,7 +76,7 @@ def ours_s(world, unseen, seed):
     return watch.seconds
 
 
-def peer_s(world, unseen, seed, updates=2000, rate=7e-3, exploring=0.1, target_every=20, depth=1):
+def peer_s(world, unseen, seed, updates=2000, rate=7e-3, exploring=0.1, target_every=80, depth=1):
     """The best settings that a small search found for it. It is judged with our action masks."""
     ours = training.DQN
 

@@ -15,7 +15,7 @@ import harness
 import celltune
 from celltune import Link, Profile
 from celltune.cli.demo_broker import subscription
-from support import BC95, BIN, N2, Mosquitto, emulate, receive, write_config
+from support import BC95, BIN, N2, Mosquitto, emulate, receive, wait_until, write_config
 
 ROUNDS = 7
 MODEMS = 8
@@ -85,28 +85,29 @@ def peer(model):
 
 
 def agent(folder):
-    """Seconds until advice has reached a subscriber, and the peak after some passes."""
+    """Seconds until advice is written to a modem and until it is reported, and the peak."""
     with ExitStack() as stack:
         # Without this, Nagle's algorithm can hold the broker's forwarding back by 40 ms.
         broker = stack.enter_context(
             Mosquitto(folder, "allow_anonymous true\nset_tcp_nodelay true")
         )
         messages = stack.enter_context(subscription(broker.port, "celltune/#"))
-        ports = {
-            f"m{number}": stack.enter_context(
-                emulate((N2, BC95)[number % 2], imei=f"{number:015}", grant_delay_s=0)
-            ).path
-            for number in range(MODEMS)
-        }
+        terminals = [
+            stack.enter_context(emulate((N2, BC95)[n % 2], imei=f"{n:015}", grant_delay_s=0))
+            for n in range(MODEMS)
+        ]
+        ports = {f"m{n}": terminal.path for n, terminal in enumerate(terminals)}
         config = write_config(folder, broker.url, ports, gateway='check_interval = "0.1s"')
         process, elapsed_s = stack.enter_context(
             started(BIN / "celltune", "run", "--config", config)
         )
-        assert receive(messages, "state")["advised_tau_s"]
+        wait_until(lambda: any(terminal.modem.writes for terminal in terminals), every_s=0.001)
         start_s = elapsed_s()
+        assert receive(messages, "state")["advised_tau_s"]
+        report_s = elapsed_s()
         for _ in range(MODEMS * PASSES):
             assert receive(messages, "state")["psm_state"] == "granted"
-        return start_s, peak_mib(process)
+        return start_s, report_s, peak_mib(process)
 
 
 def command():
@@ -130,7 +131,9 @@ def measure():
         subprocess.run([sys.executable, "-W", "ignore", "-c", SAVE_PEER, model], check=True)
         for _ in range(1 + ROUNDS):  # the first warms the caches
             rounds.append((*peer(model), *agent(Path(tempfile.mkdtemp(dir=scratch))), command()))
-    peer_s, peer_mib, agent_s, agent_mib, command_s = map(median, zip(*rounds[1:], strict=True))
+    peer_s, peer_mib, agent_s, report_s, agent_mib, command_s = map(
+        median, zip(*rounds[1:], strict=True)
+    )
     by_profile = {name: advice_ms(profile) for name, profile in PROFILES.items()}
     return {
         "memory_ratio": agent_mib / peer_mib,
@@ -139,6 +142,7 @@ def measure():
         "agent_mib": agent_mib,
         "peer_mib": peer_mib,
         "agent_start_s": agent_s,
+        "agent_first_report_s": report_s,
         "command_start_s": command_s,
         "peer_start_s": peer_s,
         "advice_ms_by_profile": by_profile,

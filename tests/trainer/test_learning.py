@@ -47,7 +47,7 @@ def test_the_dqn_learns_a_delayed_reward():
 
 def test_the_ga_never_loses_its_best_and_exports_what_it_judged():
     bests, scores = zip(
-        *evolve(Corridor(), total_return, 1, generations=150, cases=2, noise=1), strict=True
+        *evolve(Corridor(), total_return, 2, generations=150, cases=2, noise=1), strict=True
     )
     assert list(scores) == sorted(scores)
     assert scores[0] < scores[-1] == 1

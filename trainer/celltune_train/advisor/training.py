@@ -21,7 +21,9 @@ from celltune_train.learning.worlds import final_positions
 TRAINING_CASES = 6000
 # One such set chooses among snapshots, and another gives the score.
 UNSEEN_CASES = 2000
-DQN = DqnSettings(updates=3000, width=64, learning_rate=5e-3, target_every=80, exploring_share=0.02)
+DQN = DqnSettings(
+    updates=3000, width=64, learning_rate=5e-3, target_every=160, exploring_share=0.02
+)
 GENERATIONS = 1200
 _SNAPSHOTS = 40
 

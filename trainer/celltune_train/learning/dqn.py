@@ -63,9 +63,7 @@ def train_dqn(world: World, settings: DqnSettings, seed: int) -> Iterator[tuple[
         )
 
         with torch.no_grad():
-            # Double Q-learning: were one network to choose and to value, its errors would compound.
-            choice = network(following).masked_fill(~allowed, -torch.inf).argmax(1, keepdim=True)
-            best_next = target(following).gather(1, choice)[:, 0]
+            best_next = target(following).masked_fill(~allowed, -torch.inf).amax(dim=1)
             # After an episode's last step, `following` belongs to the next one and must not count.
             wanted = reward + world.discount * best_next * ~is_last
         loss = smooth_l1_loss(network(seen).gather(1, action[:, None])[:, 0], wanted)

@@ -12,7 +12,7 @@ from celltune.advice.features import ECL, PAYLOAD, TX_POWER, Features
 from celltune_train.predictor.dataset import Dataset
 
 # How often the module, operator, ECL, RSRP and TX power are hidden, and all readings at once.
-_HIDE_EACH = np.array([0.05, 0.05, 0.1, 0.35, 0.1])
+_HIDE_EACH = np.array([0.05, 0.05, 0.07, 0.25, 0.07])
 _HIDE_READINGS = 0.12
 
 _READINGS = slice(ECL, TX_POWER + 1)

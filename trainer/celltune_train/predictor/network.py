@@ -14,7 +14,7 @@ to each module on each operator with each RAI. The narrower an effect, the more 
 a combination with little data borrows from its neighbours.
 """
 
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import torch
@@ -51,19 +51,20 @@ class _Ramp(NamedTuple):
     """The one it feeds at first: 0 for more transmit power, 1 for more repetitions."""
 
 
-_RAMPS = (
-    _Ramp(ECL, 0, 1, 0),
-    _Ramp(ECL, 1, 2, 1),
-    _Ramp(RSRP, -60, -85, 0),
-    _Ramp(RSRP, -85, -100, 0),
-    _Ramp(RSRP, -100, -110, 0),
-    _Ramp(RSRP, -110, -115, 1),
-    _Ramp(RSRP, -115, -120, 1),
-    _Ramp(RSRP, -120, -126, 1),
-    _Ramp(RSRP, -126, -140, 1),
-    _Ramp(TX_POWER, -25, -10, 0),
-    _Ramp(TX_POWER, -10, 10, 0),
-    _Ramp(TX_POWER, 10, 23, 0),
+_ECL_1, _ECL_2 = _Ramp(ECL, 0, 1, 0), _Ramp(ECL, 1, 2, 1)
+_RSRP = tuple(
+    _Ramp(RSRP, start_dbm, end_dbm, int(start_dbm <= -110))
+    for start_dbm, end_dbm in pairwise((-60, -85, -100, -110, -115, -120, -126, -140))
+)
+_FULL_POWER = _Ramp(TX_POWER, 10, 23, 0)
+_RAMPS = (_ECL_1, _ECL_2, *_RSRP, _Ramp(TX_POWER, -10, 10, 0), _FULL_POWER)
+# A raised ECL costs little while the signal is good, so these products of two ramps count too.
+_PAIRS = (
+    (_ECL_1, _FULL_POWER),
+    (_ECL_2, _FULL_POWER),
+    (_ECL_1, _RSRP[2]),
+    (_ECL_2, _RSRP[3]),
+    (_ECL_2, _RSRP[5]),
 )
 
 # Set-up steps up across these payloads, as a datagram outgrows the first transport blocks.
@@ -98,6 +99,7 @@ class Network(nn.Module):
     ramp_start: Tensor
     ramps: Tensor
     ramp_columns: Tensor
+    pairs: Tensor
     payload_steps: Tensor
 
     def __init__(self, domain: Domain) -> None:
@@ -123,12 +125,14 @@ class Network(nn.Module):
 
         self.register_buffer("ramp_columns", torch.tensor([ramp.column for ramp in _RAMPS]))
         self.register_buffer("ramps", torch.tensor([[r.start, r.end] for r in _RAMPS]).float().T)
-        feeds = torch.eye(_SEVERITIES)[[ramp.severity for ramp in _RAMPS]]
+        places = [[_RAMPS.index(ramp) for ramp in pair] for pair in _PAIRS]
+        self.register_buffer("pairs", torch.tensor(places).T)
+        feeds = torch.eye(_SEVERITIES)[[ramp.severity for ramp in _RAMPS] + [1] * len(_PAIRS)]
         self.register_buffer("ramp_start", 2 * feeds - 2)
         # With some readings missing the others must say more, so each of the eight patterns of
         # known readings has its own weights, and an offset for what stays unknown.
-        self.ramp_weights = nn.Parameter(torch.zeros(len(_RAMPS), _SEVERITIES))
-        self.pattern_weights = nn.Parameter(torch.zeros(8, len(_RAMPS), _SEVERITIES))
+        self.ramp_weights = nn.Parameter(torch.zeros_like(feeds))
+        self.pattern_weights = nn.Parameter(torch.zeros(8, *feeds.shape))
         self.pattern_offsets = nn.Parameter(torch.zeros(7, len(HEADS), _SEVERITIES))
 
         self.register_buffer("payload_steps", torch.tensor(_PAYLOAD_STEPS_BYTES))
@@ -187,6 +191,8 @@ class Network(nn.Module):
         start, end = self.ramps
         risen = (features.index_select(1, self.ramp_columns) - start) / (end - start)
         risen = known_or(risen, 0).clamp(0, 1)
+        one, other = (risen.index_select(1, places) for places in self.pairs)
+        risen = torch.cat([risen, one * other], dim=1)
         weights = softplus(self.ramp_start + self.ramp_weights + self.pattern_weights)
         offsets = torch.cat([torch.zeros_like(self.pattern_offsets[:1]), self.pattern_offsets])
         known = (risen[:, :, None] * weights.index_select(0, pattern)).sum(1, keepdim=True)

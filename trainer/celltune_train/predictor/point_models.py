@@ -75,7 +75,9 @@ class Trees(nn.Module):
                 log_target = np.zeros_like(log_target)
             rows = ~np.isnan(log_target)
             ensemble = (
-                GradientBoostingRegressor(n_estimators=200, max_depth=4, random_state=seed)
+                GradientBoostingRegressor(
+                    loss="huber", alpha=0.5, n_estimators=200, max_depth=4, random_state=seed
+                )
                 if boosted
                 else RandomForestRegressor(
                     60, min_samples_leaf=10, max_leaf_nodes=300, random_state=seed
