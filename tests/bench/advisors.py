@@ -113,7 +113,11 @@ def measure():
     for name in training.LEARNERS:
         graph = Graph(predictor.bundle.contents[advisor_file(name)])
         score = unseen.score(final_positions(unseen, graph.run))
-        figures |= {f"{name}_gain": score.gain, f"{name}_improved": score.improved}
+        figures |= {
+            f"{name}_gain": score.gain,
+            f"{name}_improved": score.improved,
+            f"{name}_far_off": score.far_off,
+        }
 
     world = AdviceWorld(predictor, training.TRAINING_CASES, rng)
     peer_s(world, unseen, 0, updates=10)  # both sides' first call loads parts of torch

@@ -36,12 +36,15 @@ def test_the_one_setting_suits_every_module():
 
 def test_the_command_fills_blanks_from_its_flags(celltune, tmp_path):
     path = tmp_path / "sites.csv"
-    path.write_text("Survey\nSite;ECL;RSRP (dBm);TX power dBm\nroof;0;-70,2;-5\npit;2;-122;23\n")
+    path.write_text(
+        "Survey\nSite;ECL;RSRP (dBm);TX power dBm;PLMN\nroof;0;-70,2;-5;\npit;2;-122;23;\n"
+    )
     flags = ["advise", "--links", path, "--module", "BC95-G", "--operator", 24202]
     advice = json.loads(celltune(*flags, "--target-years", 2, "--json").stdout)
     assert (advice["sites"], advice["predicted"]["share_missing_target"]) == (2, 0.5)
     assert advice["predicted"]["battery_years_worst"] == pytest.approx(life_years(BAD))
-    text = celltune(*flags, "--target-years", 2).stdout
+    text = celltune(*flags, "--target-years", 2).output
+    assert "ignored PLMN" in text
     assert "Sites that miss 2 years" in text
     assert "AT+CPSMS=1,,,00000111,00000000" in text
 
@@ -51,7 +54,7 @@ def test_the_command_fills_blanks_from_its_flags(celltune, tmp_path):
     [
         ("site,rsrp_dbm\n", "no rows"),
         ("site,rsrp_dbm\na,-700\n", "line 2, column rsrp_dbm"),
-        ("module,operator,rsrp\nBC95-G,24201,-120\n", "column rsrp is not read"),
+        ("module,operator,rsrp\nBC95-G,24201,-120\n", "rsrp would be ignored"),
     ],
 )
 def test_a_bad_file_is_named(celltune, tmp_path, content, message):

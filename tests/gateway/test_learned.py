@@ -1,10 +1,13 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import celltune
 from celltune import InputError, Link, Predictor, Profile, Settings
+from celltune.advice import ladders
+from celltune.advice.advisor import choose_advisor
 from celltune.agent.config import load_config
 from celltune.bundle.folder import default_folder, read_bundle, write_advisors, write_predictor
 from support import write_config
@@ -27,9 +30,13 @@ def test_a_shipped_policy_comes_close_to_the_exact_advisor(name, objective, figu
     )
 
 
-@LEARNED
-def test_the_exact_advisor_steps_in_where_a_policy_would_break_the_profile(name):
+def test_the_exact_advisor_steps_in_where_a_policy_would_break_the_profile(monkeypatch):
     """With these timers fixed, only sending often keeps the device reachable."""
+    predictor = Predictor.load()
+    always_more_messages = np.eye(len(ladders.MOVES))[[3]]
+    monkeypatch.setattr(
+        choose_advisor(predictor, "ga")._graph, "run", lambda _: always_more_messages
+    )
     profile = Profile(
         interval_s=600,
         max_delay_s=86_400,
@@ -37,7 +44,9 @@ def test_the_exact_advisor_steps_in_where_a_policy_would_break_the_profile(name)
         downlink_path="sms",
         can_change=("batching",),
     )
-    advice = celltune.advise(LINK, profile, current=Settings(20, 86_400), advisor=name)
+    advice = celltune.advise(
+        LINK, profile, current=Settings(20, 86_400), predictor=predictor, advisor="ga"
+    )
     assert (advice.advisor, advice.settings.messages_per_datagram) == ("exact", 2)
 
 
@@ -71,3 +80,18 @@ def test_a_missing_or_broken_advisor_is_named(tmp_path):
     for name, message in (("dqn", "has no dqn advisor"), ("ga", "advisor-ga.onnx cannot be run")):
         with pytest.raises(InputError, match=message):
             celltune.advise(LINK, Profile(), predictor=Predictor.load(tmp_path), advisor=name)
+
+
+@LEARNED
+def test_a_policy_is_never_a_step_back(name):
+    link = Link("BC95-G", "24201", 2)
+    for interval_s, within_s in ((3600, 5400), (600, 3600), (3600, 900)):
+        profile = Profile(
+            interval_s=interval_s,
+            max_delay_s=43_200,
+            reachable_within_s=within_s,
+            downlink_path="sms",
+        )
+        best = celltune.advise(link, profile)
+        advice = celltune.advise(link, profile, current=best.settings, advisor=name)
+        assert advice.predicted.energy_j_per_day <= 1.03 * best.predicted.energy_j_per_day

@@ -223,6 +223,51 @@ def test_so_does_losing_it_after_the_wait(one_pass):
     assert not port.modem.stored.psm
 
 
+def test_so_does_losing_it_just_after_the_grant_but_only_for_a_day(one_pass, monkeypatch):
+    later = Clock().now() + timedelta(hours=25)
+    with emulate() as port:
+        one_pass(port)
+        port.modem.network = replace(port.modem.network, registered=False)
+        assert "restored" in kinds(one_pass(port))
+        port.modem.network = replace(port.modem.network, registered=True)
+        monkeypatch.setattr(Clock, "now", lambda _: later)
+        assert one_pass(port).seen.psm_state == "granted"
+
+
+def test_a_half_written_change_that_lost_the_network_is_undone(one_pass):
+    profile = Profile(reachable_within_s=100, downlink_path="private_apn")
+    with emulate(stored=SLEEPY) as port:
+        run = port.modem.run
+        port.modem.run = lambda line, now_s: [] if "CPSMS=" in line else run(line, now_s)
+        assert "no answer" in one_pass(port, profile).fault
+        port.modem.run, port.modem.network = run, replace(port.modem.network, registered=False)
+        assert "restored" in kinds(one_pass(port, profile))
+    assert (port.modem.stored.psm, port.modem.stored.edrx) == (True, False)
+
+
+def test_a_request_that_the_modem_alters_is_not_made_again(one_pass, monkeypatch):
+    later = Clock().now() + timedelta(days=2)
+    with emulate() as port:
+        intercept(
+            port, "AT+CPSMS?", lambda lines: [lines[0].replace('"00000111', '"00000101'), "OK"]
+        )
+        one_pass(port)
+        monkeypatch.setattr(Clock, "now", lambda _: later)
+        assert "the modem stored active 0s, TAU 50m" in one_pass(port).notes[0].reason
+    assert len(port.modem.writes) == 1
+
+
+def test_a_wobbling_signal_does_not_flap(one_pass):
+    profile = Profile(interval_s=86_400, reachable_within_s=1500, downlink_path="private_apn")
+    with emulate() as port:
+        advised = []
+        for ecl in (0, 1, 0, 1):
+            port.modem.network = replace(port.modem.network, ecl=ecl)
+            advised.append(one_pass(port, profile).forecast.advice.settings.timers)
+    assert advised[0] != advised[1]
+    assert len(port.modem.writes) == 1
+
+
 def test_a_modem_that_forgets_is_not_rewritten_at_every_pass(tuner, one_pass):
     with emulate() as port, tuner(port.path) as running:
         running.run_pass()

@@ -173,3 +173,14 @@ def test_evaluate_scores_any_bundle_and_owns_up_to_training_data(bundle, measure
         < shipped["scores"]["energy_j"]["median_mape"]
     )
     assert own["groups"]["RAI release"]["energy_j"]["connections"] == 540
+
+
+def test_a_survey_of_one_connection_a_site_learns_from_its_readings(tmp_path):
+    rows = made_up().query("rai == 'release'")
+    rows.assign(run=range(len(rows))).to_csv(tmp_path / "a.csv", index=False)
+    model = train(make_dataset(read_measurements([tmp_path / "a.csv"]).of_kind("connection")), 0)
+    for ecl in range(3):
+        # The survey had no RSRP, so giving one must change nothing.
+        links = np.array([[0, 0, ecl, rsrp_dbm, np.nan, 200, 1] for rsrp_dbm in (np.nan, -130)])
+        means_j = export.evaluate(model, links.astype(np.float32))[:, 0, 0]
+        assert means_j == pytest.approx(true_energy_j("release", ecl, 200), rel=0.15)

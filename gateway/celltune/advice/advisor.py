@@ -27,7 +27,7 @@ class Advice:
     savings_j_per_day: dict[str, float]
     """What timers, RAI and batching save when taken in that order. They add up to the whole."""
     advisor: str
-    """Who chose. The exact advisor steps in where a learned one would break the profile."""
+    """Who chose. The exact advisor steps in where a learned one would do harm."""
     reasons: tuple[str, ...]
     extrapolated: bool
     extrapolated_because: tuple[str, ...]

@@ -16,12 +16,13 @@ from celltune.advice.predictor import Predictor
 from celltune.advice.situation import Situation
 from celltune.errors import InputError
 from celltune.radio.columns import LINK_COLUMNS, connection_parsers
-from celltune.radio.link import Link
+from celltune.radio.link import READING_RANGES, Link
 from celltune.radio.profile import Profile
 from celltune.radio.settings import Settings
 from celltune.tables import Table
 
 MAX_DISTINCT_LINKS = 100_000
+SITE_COLUMNS = (*LINK_COLUMNS, "site", "name", "id")
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,22 @@ class FleetAdvice:
     basis: str = "predicted"
 
 
+def ignored_columns(table: Table) -> list[str]:
+    """Every column is optional, so a misnamed one would silently make a reading unknown."""
+    return [
+        title
+        for key, title in zip(table.keys, table.titles, strict=True)
+        if key not in SITE_COLUMNS
+    ]
+
+
 def read_links(table: Table, otherwise: Link) -> Counter[Link]:
     """Each link with its number of rows. What a row leaves blank is taken from `otherwise`."""
-    absent = [key for key in LINK_COLUMNS if key not in table.keys]
-    if len(absent) == len(LINK_COLUMNS):
-        table.require(LINK_COLUMNS)
-    # Every column is optional, so a misnamed one would silently make each site's reading unknown.
-    for key, title in zip(table.keys, table.titles, strict=True):
-        for wanted in absent:
-            if key not in LINK_COLUMNS and wanted.split("_")[0] in key.split("_"):
-                raise InputError(f"{table.name}: column {title} is not read. Rename it to {wanted}")
+    if (ignored := ignored_columns(table)) and not set(READING_RANGES) & set(table.keys):
+        raise InputError(
+            f"{table.name}: no column holds a reading that we know, and {', '.join(ignored)} "
+            f"would be ignored. Name the readings {', '.join(READING_RANGES)}"
+        )
     parsers = connection_parsers(table)
     counts: Counter[tuple[Any, ...]] = Counter()
     for block in table.blocks():
@@ -95,6 +102,8 @@ def make_fleet_advice(
     """The setting that is legal at every site, and best for the objective on average."""
     if len({link.rat for link in sites_by_link}) != 1:
         raise InputError("a fleet needs at least one link, and all on the same technology")
+    if target_years is not None and not target_years > 0:
+        raise InputError(f"the target of {target_years} years must be above zero")
     counts = np.array(list(sites_by_link.values()))
     situations = [Situation(predictor, link, profile, current) for link in sites_by_link]
     advised = best_settings(dict(zip(situations, counts / counts.sum(), strict=True)))

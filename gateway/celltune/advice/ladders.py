@@ -15,8 +15,8 @@ from celltune.advice.plans import Ints, Plans, Rhythm
 from celltune.advice.situation import Situation
 
 _ACTIVE_S = np.array([0, 16, 60, 600, math.inf])
-# As powers of the most messages that a datagram may hold.
-_BATCH_POWERS = np.linspace(0, 1, 5)
+# As powers of the largest batch that needs no wake-up between sends. The top rung is the largest.
+_BATCH_POWERS = np.array([0, 1 / 3, 2 / 3, 1, 1])
 _RAI_ON = np.array([False, True])
 _TAU_S = np.array([600, 3600, 21_600, 172_800, math.inf])
 _EDRX_S = np.array([0, 20.48, 40.96, 163.84, 655.36, math.inf])
@@ -67,6 +67,7 @@ def describe(situation: Situation) -> Features:
             is_paged * (profile.interval_s <= within_s),
             math.log(charges.tau_j / (1e-4 + charges.idle_w) / 1000) / 2,
             math.log(send_j[1]) / 2,
+            energy * (_most_between_wakes(situation) < most) * 2,
         ],
         dtype=np.float32,
     )
@@ -87,7 +88,9 @@ def plans_at(situation: Situation, position: tuple[Ints, ...]) -> Plans:
         rai_on, max(within_s, profile.nat_timeout_s) if is_polled else math.inf, float
     )
 
-    batch = np.round(situation.most_messages ** _BATCH_POWERS[batching]).astype(int)
+    batches = np.round(_most_between_wakes(situation) ** _BATCH_POWERS).astype(int)
+    batches[-1] = situation.most_messages
+    batch = batches[batching]
     if "batching" not in profile.can_change:
         batch = np.full_like(batch, held.batch[0])
     flag = RELEASE_AFTER_REPLY if profile.reply or is_polled else RELEASE
@@ -108,6 +111,13 @@ def plans_at(situation: Situation, position: tuple[Ints, ...]) -> Plans:
     wakes_late = np.minimum(rhythm.longest_gap_s, tau_s) > within_s
     active_s, tau_s = np.where(wakes_late, np.inf, active_s), np.where(wakes_late, np.nan, tau_s)
     return Plans(active_s, tau_s, edrx_s, rai, batch, poll_s)
+
+
+def _most_between_wakes(situation: Situation) -> int:
+    profile, most = situation.profile, situation.most_messages
+    if not _is_paged(situation):
+        return most
+    return min(int((profile.reachable_within_s or 0) // profile.interval_s), most) or most
 
 
 def _is_paged(situation: Situation) -> bool:

@@ -1,11 +1,15 @@
 """Advisors that run a learned policy from the bundle."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from celltune.advice import ladders
+from celltune.advice.plans import Plans
 from celltune.advice.predictor import Predictor
 from celltune.advice.runtime import Graph, explained
 from celltune.advice.situation import Situation
+from celltune.advice.timing import NEAR_TIE
 from celltune.bundle.folder import PREDICTOR, advisor_file
 from celltune.errors import InputError
 from celltune.radio.link import Link
@@ -28,7 +32,7 @@ class LearnedAdvisor:
             self.settings(Situation(predictor, Link(), Profile(), DEFAULT_SETTINGS))
 
     def settings(self, situation: Situation) -> Settings | None:
-        """Where the policy stops, or None if that does not meet the profile."""
+        """Where the policy stops, or None if that breaks the profile or is a step back."""
         description, position = ladders.describe(situation)[None], ladders.START[None]
         while True:  # no step can be taken back, so the ladders run out
             values = self._graph.run(ladders.observe(description, position))
@@ -37,5 +41,11 @@ class LearnedAdvisor:
                 break
             position = position + ladders.MOVES[action]
         plans = ladders.plans_at(situation, tuple(position.T))
-        is_legal = all(situation.legal(plans, situation.outcomes(plans)).values())
-        return plans.settings([0]) if is_legal else None
+        proposed = plans.settings([0])
+        pair = Plans.of(
+            [proposed, replace(situation.current, poll_interval_s=proposed.poll_interval_s)]
+        )
+        outcomes = situation.outcomes(pair)
+        is_legal, was_legal = np.all(list(situation.legal(pair, outcomes).values()), axis=0)
+        cost, old_cost = situation.cost(outcomes)
+        return proposed if is_legal and not (was_legal and cost > old_cost + NEAR_TIE) else None

@@ -76,7 +76,11 @@ class Judge:
             advice = make_advice(self._situation.without(without), seen.requested)
         except UnmetNeedError:
             return None
-        return None if self.why_worse(advice.settings.timers, seen.in_force) else advice
+        timers = advice.settings.timers
+        # A restored grant counts even before the network has confirmed it.
+        to_match = [seen.in_force, *filter(None, (each.went_back_to for each in self.refusals))]
+        is_worse = timers != seen.requested and any(self.why_worse(timers, old) for old in to_match)
+        return None if is_worse else advice
 
 
 def blame(deal: Deal) -> Feature | None:

@@ -1,6 +1,6 @@
 """What is remembered of each modem that we have written to, one JSON file each."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -27,28 +27,34 @@ class Refusal(Struct, frozen=True):
     """A request that went badly."""
 
     deal: Deal
-    blamed: Feature | None
     why: str
     at: Time
-    only_if_unmet: bool
+    days: int
+    """How long it is held against the request."""
+    blamed: Feature | None = None
+    only_if_unmet: bool = False
     """It did no harm but to a profile, so it holds only while its grant breaks the present one."""
+    went_back_to: Timers | None = None
+    """The grant that was restored, which the next best advice has to match."""
+
+
+class Write(Struct, frozen=True):
+    """Our latest request."""
+
+    timers: Timers
+    at: Time
+    profile_hash: str
+    fallback: Deal | None
+    """What to go back to, kept until the network has answered and an hour has passed."""
+    is_answered: bool = False
 
 
 class Record(Struct, frozen=True):
     first: Deal
     """As the modem was found. Savings are counted from this grant."""
-    written: Timers | None = None
-    """Our latest request."""
-    written_at: Time | None = None
-    fallback: Deal | None = None
-    """What to go back to, while the network may yet answer that request."""
+    write: Write | None = None
     refused: tuple[Refusal, ...] = ()
     format: int = FORMAT
-
-
-def is_within(then: datetime | None, now: datetime, span: timedelta) -> bool:
-    """Either way round, so that a clock that was set back cannot make a hold last for ever."""
-    return then is not None and abs(now - then) < span
 
 
 class Records:

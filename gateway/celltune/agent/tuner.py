@@ -7,7 +7,7 @@ from celltune.advice.predictor import Predictor
 from celltune.agent.config import ModemConfig
 from celltune.agent.findings import Findings, Note, standing_notes
 from celltune.agent.records import Records
-from celltune.agent.visit import WRITE_INTERVAL, Visit
+from celltune.agent.visit import Visit
 from celltune.clock import Clock
 from celltune.errors import CelltuneError, ModemError
 from celltune.modem.driver import Modem, RefusedError
@@ -26,6 +26,7 @@ class Tuner:
         stop: threading.Event,
         *,
         dry_run: bool = False,
+        limit_rate: bool = True,
     ) -> None:
         choose_advisor(predictor, config.advisor)  # a stale one is refused at the start
         self.config = config
@@ -34,7 +35,7 @@ class Tuner:
         self._clock = clock
         self._stop = stop
         self._dry_run = dry_run or records is None
-        self._next_write_s = 0.0
+        self._limit_rate = limit_rate
         self._port: AtPort | None = None
 
     def run_pass(self) -> Findings:
@@ -63,11 +64,5 @@ class Tuner:
         self._port = self._port or AtPort(config.port, config.baud, clock, self._stop)
         # Identified at every pass, since a module can be swapped behind a UART unnoticed.
         visit = Visit(Modem(self._port), config, self._predictor, self._records, clock, findings)
-        if config.profile is None:
-            return
-        is_too_soon = clock.monotonic_s() < self._next_write_s
-        try:
-            visit.tune(config.profile, dry_run=self._dry_run, is_too_soon=is_too_soon)
-        finally:
-            if visit.has_written:
-                self._next_write_s = clock.monotonic_s() + WRITE_INTERVAL.total_seconds()
+        if config.profile:
+            visit.tune(config.profile, dry_run=self._dry_run, limit_rate=self._limit_rate)

@@ -107,6 +107,8 @@ class AdvisorScore(Struct, frozen=True):
     """Of the cases where the exact advisor beats the default settings, the share where it does."""
     gain: float
     """Its gain over the best constant policy, as a share of the exact advisor's."""
+    far_off: float
+    """Share of cases where its objective is over twice as bad as the exact advisor's."""
 
 
 class AdvisorCard(Struct, frozen=True):

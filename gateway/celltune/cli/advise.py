@@ -74,7 +74,7 @@ def advise(
 
     from celltune import api
     from celltune.advice.advisor import choose_advisor, make_advice
-    from celltune.advice.fleet import read_links
+    from celltune.advice.fleet import SITE_COLUMNS, ignored_columns, read_links
     from celltune.advice.predictor import Predictor
     from celltune.advice.situation import Situation
     from celltune.cli import advice_view
@@ -91,8 +91,13 @@ def advise(
         modem = ModemConfig("modem", port, baud, profile, current, advisor=advisor)
         advise_port(modem, predictor, apply=apply, as_json=as_json)
     elif links:
-        with open_table(links, (*LINK_COLUMNS, "site", "name", "id")) as table:
+        with open_table(links, SITE_COLUMNS) as table:
             sites = read_links(table, otherwise=link)
+        if ignored := ", ".join(ignored_columns(table)):
+            click.echo(
+                f"{table.name}: ignored {ignored}; only {', '.join(LINK_COLUMNS)} are read",
+                err=True,
+            )
         with fields_as_flags("current_"):
             fleet = api.advise_fleet(
                 sites, profile, target_years=target_years, current=current, predictor=predictor

@@ -51,7 +51,9 @@ def advise_port(modem: ModemConfig, predictor: Predictor, *, apply: bool, as_jso
 def _tune(
     modem: ModemConfig, predictor: Predictor, records: Records | None
 ) -> tuple[Observation, Forecast, list[Note]]:
-    with closing(Tuner(modem, predictor, records, Clock(), threading.Event())) as tuner:
+    # A person who asks for a change is not made to wait for it.
+    tuner = Tuner(modem, predictor, records, Clock(), threading.Event(), limit_rate=False)
+    with closing(tuner):
         findings = tuner.run_pass()
     if findings.fault:
         raise CelltuneError(findings.fault)

@@ -72,8 +72,10 @@ class Modem:
             raise ModemError(
                 f"{self.port.url}: cannot read AT+CPSMS?. Run with --verbose to see it"
             )
-        edrx_s = replies.parse_edrx_request_s(self.port.command("AT+CEDRXS?").lines, self.rat)
-        return replace(psm, edrx_s=edrx_s)
+        stored = self.port.command("AT+CEDRXS?")
+        if not stored.ok and grant.edrx:
+            return replace(psm, edrx_s=grant.edrx.requested_s)
+        return replace(psm, edrx_s=replies.parse_edrx_request_s(stored.lines, self.rat))
 
     def commands(self, held: Timers, wanted: Timers) -> dict[Feature, str]:
         """The writes that turn one request into the other.

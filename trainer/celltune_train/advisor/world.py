@@ -76,4 +76,5 @@ class AdviceWorld:
             cases=self.cases,
             improved=round(float((learned < default - 1e-4)[improvable].mean()), 4),
             gain=round(float((constant - learned.mean()) / (constant - exact.mean())), 4),
+            far_off=round(float((learned > exact + np.log(2)).mean()), 4),
         )

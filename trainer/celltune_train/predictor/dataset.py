@@ -40,12 +40,13 @@ def make_dataset(connections: pd.DataFrame, domain: Domain | None = None) -> Dat
     """Pair each connection with the last readings from before it.
 
     That is all that a gateway knows. A connection's own readings are partly its outcome, and
-    would flatter the model.
+    would flatter the model. Only a run of one connection, as in a site survey, keeps its own.
     """
     domain = domain or _domain(connections)
     runs = connections["run"]
     known = connections.copy()
-    known[READINGS] = connections.groupby(runs)[READINGS].ffill().groupby(runs).shift()
+    earlier = connections.groupby(runs)[READINGS].ffill().groupby(runs).shift()
+    known[READINGS] = earlier.where(runs.duplicated(keep=False), connections[READINGS], axis=0)
     features = encode(domain, {key: known[key].tolist() for key in CONNECTION_COLUMNS})
     targets = connections.assign(
         rtt_s=connections["rtt_s"].mask(connections["rai"] == "release"),

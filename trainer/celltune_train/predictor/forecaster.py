@@ -1,5 +1,6 @@
 """What is exported, whatever the model inside: calibrated, ordered, and with throughput added."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,17 +13,21 @@ class Forecaster(nn.Module):
     """`core` takes connections to rows x FITTED x HEADS, in natural units."""
 
     stretch: Tensor
+    unlearned: Tensor
 
-    def __init__(self, core: nn.Module, typical_payload_bytes: float) -> None:
+    def __init__(self, core: nn.Module, training: Features) -> None:
         super().__init__()
         self.core = core
-        self.typical_payload_bytes = typical_payload_bytes
+        self.typical_payload_bytes = float(np.median(training[:, PAYLOAD]))
+        # A reading that training never had would meet untrained weights, so it counts as unknown.
+        self.register_buffer("unlearned", torch.from_numpy(np.isnan(training).all(axis=0)))
         self.register_buffer("stretch", torch.ones(len(RAIS), FITTED, len(HEADS)))
 
     def forward(self, features: Tensor) -> Tensor:
         """Rows x QUANTITIES x STATISTICS."""
         payload = known_or(features[:, PAYLOAD : PAYLOAD + 1], self.typical_payload_bytes)
         features = torch.cat([features[:, :PAYLOAD], payload, features[:, RAI:]], dim=1)
+        features = torch.where(self.unlearned, torch.nan, features)
         heads = self.core(features) * self.stretch.index_select(0, features[:, RAI].long())
         mean, p10, p50, p90, harmonic = heads.unbind(-1)
         # The least or greatest of two rising functions still rises.

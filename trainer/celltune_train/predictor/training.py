@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from celltune.advice.features import PAYLOAD
 from celltune_train.predictor.dataset import FITTED, Dataset
 from celltune_train.predictor.forecaster import Forecaster
 from celltune_train.predictor.masking import hide_some, with_every_reading
@@ -40,7 +39,7 @@ def train(data: Dataset, seed: int, kind: Kind = "structured", steps: int = STEP
         _descend(core, data, seed, steps, 0.003, _point_loss, lambda: torch.zeros(()))
     else:
         core = Trees(data, seed, boosted=kind == "boosting")
-    return Forecaster(core, float(np.median(data.features[:, PAYLOAD]))).eval()
+    return Forecaster(core, data.features).eval()
 
 
 def _descend(
