@@ -90,6 +90,10 @@ class Table:
                 f"Add or rename columns so that it has {', '.join(keys)}"
             )
 
+    def titles_besides(self, keys: Collection[str]) -> list[str]:
+        """Where columns are optional, one that is not read is likely a misspelt one that is."""
+        return [title for key, title in zip(self.keys, self.titles, strict=True) if key not in keys]
+
     def blocks(self) -> Iterator[Block]:
         rows = self._rows()
         while numbered := list(islice(rows, _BLOCK_ROWS)):

@@ -8,8 +8,9 @@ from celltune.bundle.manifest import PredictorCard
 from celltune.errors import InputError
 from celltune_train.data.table import Measurements
 from celltune_train.export import export
+from celltune_train.jobs import Progress
 from celltune_train.predictor.dataset import Dataset, make_dataset, probes
-from celltune_train.predictor.fitting import Progress, fit_predictor
+from celltune_train.predictor.fitting import fit_predictor
 from celltune_train.predictor.paging import paging_costs
 from celltune_train.predictor.scoring import score
 from celltune_train.predictor.training import Kind

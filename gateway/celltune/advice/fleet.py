@@ -55,18 +55,11 @@ class FleetAdvice:
     basis: str = "predicted"
 
 
-def ignored_columns(table: Table) -> list[str]:
-    """Every column is optional, so a misnamed one would silently make a reading unknown."""
-    return [
-        title
-        for key, title in zip(table.keys, table.titles, strict=True)
-        if key not in SITE_COLUMNS
-    ]
-
-
 def read_links(table: Table, otherwise: Link) -> Counter[Link]:
     """Each link with its number of rows. What a row leaves blank is taken from `otherwise`."""
-    if (ignored := ignored_columns(table)) and not set(READING_RANGES) & set(table.keys):
+    if (ignored := table.titles_besides(SITE_COLUMNS)) and not set(READING_RANGES) & set(
+        table.keys
+    ):
         raise InputError(
             f"{table.name}: no column holds a reading that we know, and {', '.join(ignored)} "
             f"would be ignored. Name the readings {', '.join(READING_RANGES)}"

@@ -147,9 +147,9 @@ class Visit:
             days = 1 if is_first else _REFUSAL_DAYS
             self._refuse(attempt, why, days, blamed=blame(attempt), went_back_to=before.granted)
             self._restore(before, write.timers, why)
-        elif harm := self._judge().why_worse(now.granted, before.granted):
+        elif harm := (judge := self._judge()).why_worse(now.granted, before.granted):
             why = f"the granted {now.granted.describe()} {harm}"
-            is_unmet = bool(self._judge().unmet(now.granted))
+            is_unmet = bool(judge.unmet(now.granted))
             self._refuse(
                 attempt,
                 why,

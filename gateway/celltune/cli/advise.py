@@ -74,7 +74,7 @@ def advise(
 
     from celltune import api
     from celltune.advice.advisor import choose_advisor, make_advice
-    from celltune.advice.fleet import SITE_COLUMNS, ignored_columns, read_links
+    from celltune.advice.fleet import SITE_COLUMNS, read_links
     from celltune.advice.predictor import Predictor
     from celltune.advice.situation import Situation
     from celltune.cli import advice_view
@@ -93,7 +93,7 @@ def advise(
     elif links:
         with open_table(links, SITE_COLUMNS) as table:
             sites = read_links(table, otherwise=link)
-        if ignored := ", ".join(ignored_columns(table)):
+        if ignored := ", ".join(table.titles_besides(SITE_COLUMNS)):
             click.echo(
                 f"{table.name}: ignored {ignored}; only {', '.join(LINK_COLUMNS)} are read",
                 err=True,

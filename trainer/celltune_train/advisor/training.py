@@ -1,12 +1,12 @@
 """Training both advisors on a bundle's predictor, and adding them to it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from copy import deepcopy
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import delayed
 from torch import nn
 
 from celltune.advice.predictor import Predictor
@@ -14,6 +14,7 @@ from celltune.bundle.folder import PREDICTOR, Bundle, read_bundle, write_advisor
 from celltune.bundle.manifest import AdvisorCard
 from celltune_train.advisor.world import AdviceWorld
 from celltune_train.export import export
+from celltune_train.jobs import Progress, run_jobs
 from celltune_train.learning.dqn import DqnSettings, as_policy, train_dqn
 from celltune_train.learning.evolution import as_network, evolve, total_return
 from celltune_train.learning.worlds import final_positions
@@ -43,16 +44,10 @@ def ga_snapshots(world: AdviceWorld, seed: int) -> Iterator[nn.Module]:
 LEARNERS = {"dqn": dqn_snapshots, "ga": ga_snapshots}
 
 
-def add_advisors(folder: Path, seed: int, progress: Callable[[int, int], None]) -> Bundle:
+def add_advisors(folder: Path, seed: int, progress: Progress) -> Bundle:
     read_bundle(folder)  # a bad one is refused before any worker starts
-    advisors = {}
-    jobs = (delayed(_train)(folder, name, seed) for name in LEARNERS)
-    for name, advisor in zip(
-        LEARNERS, Parallel(len(LEARNERS), return_as="generator")(jobs), strict=True
-    ):
-        advisors[name] = advisor
-        progress(len(advisors), len(LEARNERS))
-    write_advisors(folder, advisors)
+    advisors = run_jobs([delayed(_train)(folder, name, seed) for name in LEARNERS], progress)
+    write_advisors(folder, dict(zip(LEARNERS, advisors, strict=True)))
     return read_bundle(folder)
 
 

@@ -1,20 +1,20 @@
 """The whole experiment, with each result beside the published one."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import delayed
 from torch import nn
 
 from celltune_train.advocate import published
 from celltune_train.advocate.prediction import CLASSIFIERS, Dnn, table_4, train_dnn
 from celltune_train.advocate.tables import COMBINED, FILES, Split, clean, read_table, split
 from celltune_train.advocate.world import PaperWorld
+from celltune_train.jobs import Progress, run_jobs
 from celltune_train.learning.dqn import DqnSettings, as_policy, train_dqn
 from celltune_train.learning.evolution import as_network, evolve, less_td_loss, total_return
 from celltune_train.learning.worlds import final_positions
@@ -66,7 +66,7 @@ class Results:
 
 
 def reproduce(
-    folder: Path, seed: int, splits: int, progress: Callable[[int, int], None], effort: float = 1
+    folder: Path, seed: int, splits: int, progress: Progress, effort: float = 1
 ) -> Results:
     """`effort` scales the length of every training."""
     raw = {table: read_table(folder / file) for table, file in FILES.items()}
@@ -75,19 +75,14 @@ def reproduce(
     frames = {False: raw, True: cleaned}
     draws = list(product(FILES, frames, range(seed, seed + splits)))
     goals = [(table, objective) for table, data in first.items() for objective in data.objectives()]
-    done: list[Any] = []
+    total = len(draws) + len(goals)
 
-    def run(jobs: list[Any]) -> list[Any]:
-        for result in Parallel(n_jobs=-1, return_as="generator")(jobs):
-            done.append(result)
-            progress(len(done), len(draws) + len(goals))
-        return done[-len(jobs) :]
-
-    predictions = run(
+    predictions = run_jobs(
         [
             delayed(_predict)(split(frames[is_clean][table], draw), draw, effort)
             for table, is_clean, draw in draws
-        ]
+        ],
+        lambda done, _: progress(done, total),
     )
     scores: defaultdict[tuple[str, bool, str, str], list[float]] = defaultdict(list)
     dnns = {}
@@ -96,11 +91,12 @@ def reproduce(
             dnns[table] = dnn
         for (model, objective), score in found.items():
             scores[table, is_clean, objective, model].append(100 * score)
-    suggestions = run(
+    suggestions = run_jobs(
         [
             delayed(_suggest)(table, objective, first[table], dnns[table].network, seed, effort)
             for table, objective in goals
-        ]
+        ],
+        lambda done, _: progress(len(draws) + done, total),
     )
     return Results(
         seed=seed,

@@ -10,7 +10,7 @@ import pandas as pd
 
 from celltune.bundle.manifest import Source
 from celltune.errors import InputError
-from celltune.tables import Block, Table, column_key, open_table
+from celltune.tables import Block, Table, open_table
 from celltune_train.data import canonical, simula
 from celltune_train.data.canonical import COLUMNS
 
@@ -49,9 +49,7 @@ def _read_file(path: Path) -> tuple[pd.DataFrame, Source]:
     frames, rows = [], 0
     with open_table(path, (*canonical.REQUIRED, *COLUMNS, *simula.KEYS)) as table:
         layout, credit, reader = _recognise(table)
-        # In our own layout, a column that we do not know is likely a misspelt one that we do.
-        unknown = (title for title in table.titles if column_key(title) not in COLUMNS)
-        ignored = list(unknown) if reader is canonical.read else []
+        ignored = table.titles_besides(COLUMNS) if reader is canonical.read else []
         for block in table.blocks():
             rows += len(block.lines)
             if rows > MAX_ROWS:

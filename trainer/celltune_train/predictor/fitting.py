@@ -1,23 +1,20 @@
 """A finished predictor: trained, calibrated on held-out runs, and scored."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import delayed
 from sklearn.model_selection import GroupKFold
 
 from celltune.advice.features import MODULE, OPERATOR, QUANTITIES, STATISTICS, Floats, Mask
 from celltune.bundle.manifest import Score, Uncertainty
+from celltune_train.jobs import Progress, run_jobs
 from celltune_train.predictor.dataset import FITTED, HEADS, Dataset
 from celltune_train.predictor.forecaster import Forecaster, evaluate
 from celltune_train.predictor.scoring import calibration, score, uncertainty
 from celltune_train.predictor.training import STEPS, Kind, train
 
 FOLDS = 5
-
-Progress = Callable[[int, int], None]
-"""Told how many models are trained, and of how many."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +32,8 @@ def fit_predictor(
     folds = _folds(data, seed)
     strangers = _strangers(data)
     withheld = [np.zeros(len(data), bool), *folds, *(rows for _, rows in strangers.values())]
-    models: list[Forecaster] = []
-    jobs = (delayed(train)(data.rows(~rows), seed, kind, steps) for rows in withheld)
-    for model in Parallel(n_jobs=-1, return_as="generator")(jobs):
-        models.append(model)
-        progress(len(models), len(withheld))
+    jobs = [delayed(train)(data.rows(~rows), seed, kind, steps) for rows in withheld]
+    models: list[Forecaster] = run_jobs(jobs, progress)
     final, by_fold, by_stranger = models[0], models[1 : 1 + len(folds)], models[1 + len(folds) :]
 
     heads = np.empty((len(data), FITTED, len(HEADS)))
